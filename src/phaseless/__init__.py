@@ -1,0 +1,29 @@
+"""Phase retrieval: recover x from y ≈ |Ax|², and learn whether the answer is right."""
+
+from phaseless import initializers, methods, operators
+from phaseless.conditioning import prepare
+from phaseless.diagnostics.verdict import Status
+from phaseless.errors import ConvergenceWarning, InputError
+from phaseless.losses import Noise
+from phaseless.metrics import align, relative_error
+from phaseless.operators import Operator
+from phaseless.result import Result
+from phaseless.solve import solve
+from phaseless.version import __version__
+
+__all__ = [
+    "ConvergenceWarning",
+    "InputError",
+    "Noise",
+    "Operator",
+    "Result",
+    "Status",
+    "__version__",
+    "align",
+    "initializers",
+    "methods",
+    "operators",
+    "prepare",
+    "relative_error",
+    "solve",
+]

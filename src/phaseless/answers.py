@@ -1,0 +1,56 @@
+"""What is known of each system of a batch, filled in chunk by chunk."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from phaseless.arrays import Array, floating, is_single
+from phaseless.diagnostics.verdict import Status
+from phaseless.job import Job
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The choices that hold for a whole batch."""
+
+    real: bool  # x is
+    reference: bool = False
+    drift: Array | None = None  # a gain for each row
+
+    def modes(self, job: Job) -> int:
+        return 1 if self.real or job.prepared.core.is_complex else 2
+
+
+@dataclass
+class Answers:
+    model: Model
+    x: Array
+    seen: Array
+    status: Array
+    residual: Array
+    error: Array
+    iterations: Array
+    passes: Array
+    spare: Array
+    gain: Array
+    read_noise: Array
+    relative: Array
+    background: Array
+    outliers: Array
+    reference: Array
+    findings: set[str] = field(default_factory=set)  # keys of `diagnostics.message.FINDINGS`
+    mixup: str | None = None
+
+    @staticmethod
+    def blank(job: Job, model: Model) -> "Answers":
+        """As for systems without signal."""
+        k, n = job.measurements.systems, job.operator.shape[1]
+        types = job.operator.dtype, job.measurements.values.dtype
+        floats = [is_single(dtype) for dtype in types if dtype.kind in "fc"]
+        single = bool(floats) and all(floats) and job.assumed.tol >= 1e-6
+        dtype = floating(single=single, is_complex=not model.real)
+        numbers = np.zeros((10, k))
+        status = np.full(k, Status.NO_SIGNAL)
+        return Answers(
+            model, np.zeros((k, n), dtype), np.ones(n, bool), status, *numbers, np.zeros(k, dtype)
+        )

@@ -1,0 +1,141 @@
+"""Some systems of a job, searched under one model, and written down."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from phaseless.answers import Answers, Model
+from phaseless.arrays import TINY, Array, norms, take
+from phaseless.auto.search import Search
+from phaseless.diagnostics.darkness import is_empty, looks_like_noise
+from phaseless.diagnostics.verdict import Status, is_accepted, judge
+from phaseless.initializers import Start
+from phaseless.job import Job
+from phaseless.measurements import Chunk
+from phaseless.meter import Budget, Meter
+from phaseless.problem import Problem
+
+_SMALL = 32  # with fewer unknowns, a search goes smoothly whatever the structure of A
+
+
+def lit_part(job: Job, systems: Array) -> Chunk | None:
+    chunk = job.measurements.chunk(systems)
+    empty = is_empty(chunk, job.measurements.systems > 1)
+    return chunk if not empty.any() else None if empty.all() else take(chunk, ~empty)
+
+
+class Run:
+    def __init__(
+        self, job: Job, model: Model, chunk: Chunk, budget: Budget, start: Start | None = None
+    ) -> None:
+        self.job, self.model, self.chunk, self.budget = job, model, chunk, budget
+        self.prepared = job.prepared.with_reference if model.reference else job.prepared
+        self._start = start or job.start
+        self._begin(white=False)
+
+    def _begin(self, white: bool) -> None:
+        job, model, modes = self.job, self.model, self.model.modes(self.job)
+        frame = self.prepared.frame(model.real, job.measurements.systems * modes, white)
+        if model.drift is not None:
+            frame = replace(
+                frame, rows=(1 if frame.rows is None else frame.rows) / model.drift**0.5
+            )
+        meter = Meter(self.chunk.systems, self.budget)
+        meter.passes += frame.passes
+        self.problem = Problem.pose(frame, self.chunk, model.real, modes, meter)
+        self.search = Search(self.problem, job.assumed, self._start, job.rng)
+        self.dark = np.zeros(len(self.chunk.y), bool)
+        lost = np.flatnonzero(self.search.fit.error > 0.3)
+        if len(lost) and job.measurements.systems > 1:
+            bright = np.quantile(job.sample[1], 0.95)
+            dim = job.measurements.contrast(self.chunk.systems[lost]) <= 0.2 * bright
+            self.dark[lost] = dim & looks_like_noise(self.chunk, lost)
+            self.search.hopeless |= self.dark
+
+    @property
+    def accepted(self) -> Array:
+        return is_accepted(self.search.fit)
+
+    @property
+    def settled(self) -> bool:
+        return bool((self.accepted | self.dark).all())
+
+    def escalate(self) -> None:
+        stuck = not self.problem.frame.white and self.search.doubtful().any()
+        if stuck and self.prepared.can_whiten and not self.search.cut_short:
+            self._begin(white=True)
+        self.search.escalate()
+
+    def estimates(self) -> Array:
+        return self.problem.to_x(self.search.fit.z)
+
+    def write(self, answers: Answers) -> None:
+        search, problem, systems = self.search, self.problem, self.chunk.systems
+        self._check_uniqueness()
+        fit, n = search.fit, answers.x.shape[1]
+        error = search.sharpen()
+        status = judge(fit, problem.frame.determined, search.cut_short)
+        x = np.nan_to_num(self.estimates()) if not np.isfinite(fit.z).all() else self.estimates()
+        if not fit.exact.all():
+            error = np.hypot(error, self._note_noise(answers))
+            status[(error > 0.5) & (status == Status.FITTED)] = Status.AMBIGUOUS
+        if not problem.frame.determined:
+            error = np.maximum(error, np.sqrt(1 - problem.n / problem.frame.columns.seen.sum()))
+            answers.findings.add("dependent")
+        elif fit.rival.any():
+            answers.findings.add("rival")
+        if fit.background.any() or fit.outlier.any():
+            answers.background[systems] = fit.background * problem.unit
+            answers.outliers[systems] = fit.outlier.sum(axis=1)
+        if self.dark.any():
+            status[self.dark], x[self.dark] = Status.NO_SIGNAL, 0
+        answers.x[systems], answers.seen = x[:, :n], problem.frame.columns.seen[:n]
+        if self.model.reference:
+            answers.reference[systems] = x[:, n]
+        answers.status[systems], answers.spare[systems] = status, fit.spare
+        answers.residual[systems] = fit.residual
+        answers.error[systems] = np.fmin(error, 2**0.5)
+        self.budget.book(answers.iterations, answers.passes)
+
+    def _check_uniqueness(self) -> None:
+        search, problem = self.search, self.problem
+        scarce = search.fit.spare.min() < problem.unknowns
+        odd = search.was_hard or problem.frame.probed_badly or problem.n <= _SMALL
+        if not problem.frame.determined or not (scarce or odd or not self.prepared.generic):
+            return
+        # An ambiguity lies in A, so one system shows it for all that use the same rows.
+        systems = np.flatnonzero(self.accepted)
+        if len(systems):
+            first = systems[[search.fit.error[systems].argmin()]]
+            search.look_for_rivals(first)
+            others = systems[systems != first[0]]
+            if not search.fit.rival.any():
+                others = others[search.fit.spare[others] < 0.8 * search.fit.spare[first[0]]]
+            if len(others):
+                search.look_for_rivals(others)
+
+    def _note_noise(self, answers: Answers) -> Array:
+        """Record the noise in the units of y. Returns the error that no averaging removes."""
+        fit, unit, systems = self.search.fit, self.problem.unit, self.chunk.systems
+        constant, linear, quadratic = (fit.variance * ~fit.exact[:, None]).T
+        stated = self.job.assumed.noise
+        if stated.read_noise != 0:
+            flat = fit.background
+            if self.problem.pedestal is not None:
+                flat = flat + self.problem.pedestal.min(axis=1)
+            constant = np.maximum(constant - linear * np.maximum(flat, 0), 0)
+        answers.read_noise[systems] = np.sqrt(constant) * unit
+        answers.gain[systems], answers.relative[systems] = linear * unit, np.sqrt(quadratic)
+
+        # A wrong model's misfit is no noise: it may lie wholly along x.
+        level = norms(fit.z) ** 2
+        found = constant + linear * level + quadratic * level**2 + TINY
+        noise = found - quadratic * level**2 * (not stated.relative)
+        if stated.gain or stated.read_noise:
+            constant = constant if stated.read_noise is None else (stated.read_noise / unit) ** 2
+            linear = linear if stated.gain is None else stated.gain / unit
+            noise = constant + linear * level + (stated.relative or 0) ** 2 * level**2
+        off = (found > 3 * noise) & ~fit.exact & self.accepted
+        if off.mean() > 0.25:
+            answers.findings.add("misfit")
+        return off * fit.residual * np.sqrt(np.maximum(1 - noise / found, 0))

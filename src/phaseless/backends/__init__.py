@@ -1,0 +1,1 @@
+"""The only code that knows threads, memory and Numba."""

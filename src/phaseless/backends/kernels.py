@@ -1,0 +1,189 @@
+"""Compiled sweeps. Importing this module loads Numba, so only large work does.
+
+Kernels are serial and release the GIL; `threads` spreads them over the cores.
+"""
+
+import marshal
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba.extending import register_jitable
+
+from phaseless.arrays import Array
+from phaseless.backends.pointwise import Pointwise, Rule
+
+# Full fastmath would let the compiler assume that NaN never occurs.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    "error_model": "numpy",
+}
+_TILE = 4  # rows that share each load of z and each store of the gradient
+_LARGEST_CODE = 32767
+
+
+def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # nowhere to write: compile in each process
+        kernel.enable_caching()
+    return kernel
+
+
+@register_jitable(inline="always")
+def _tile(matrix: Array, top: int) -> tuple[Array, Array, Array, Array]:
+    """Four rows; a short last tile repeats the last row."""
+    last = len(matrix) - 1
+    second, third, fourth = min(top + 1, last), min(top + 2, last), min(top + 3, last)
+    return matrix[top], matrix[second], matrix[third], matrix[fourth]
+
+
+@register_jitable(**_OPTIONS)
+def _project(matrix: Array, top: int, z: Array, products: Array) -> None:
+    a, b, c, d = _tile(matrix, top)
+    real = z.dtype.type
+    for v in range(len(z)):
+        p = q = r = s = real(0)
+        for j in range(z.shape[1]):
+            p += real(a[j]) * z[v, j]
+            q += real(b[j]) * z[v, j]
+            r += real(c[j]) * z[v, j]
+            s += real(d[j]) * z[v, j]
+        products[v, 0], products[v, 1], products[v, 2], products[v, 3] = p, q, r, s
+
+
+@register_jitable(**_OPTIONS)
+def _backproject(matrix: Array, top: int, products: Array, out: Array) -> None:
+    a, b, c, d = _tile(matrix, top)
+    real = out.dtype.type
+    for v in range(len(out)):
+        p, q, r, s = products[v, 0], products[v, 1], products[v, 2], products[v, 3]
+        for j in range(out.shape[1]):
+            out[v, j] += p * real(a[j]) + q * real(b[j]) + r * real(c[j]) + s * real(d[j])
+
+
+def _linear(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
+    return target, target - target
+
+
+@cache
+def _register(rule: Rule) -> int:
+    """Make a rule callable from kernels. Returns a digest of its code."""
+    register_jitable(inline="always")(rule)
+    code = rule.__code__
+    return zlib.crc32(marshal.dumps((code.co_code, code.co_consts, code.co_names), 2))
+
+
+@cache
+def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
+    """φ over a block, for fields of so many modes, each of one (real) or two (complex) parts.
+
+    With a matrix, the field is computed and sent back four rows at a time, while those rows are
+    in cache: `u` is then only scratch space, with its parts apart. Without one, `u` is the whole
+    block, with its parts interleaved as NumPy stores them.
+    """
+    digest = _register(rule)
+
+    def kernel(  # type: ignore[no-untyped-def]
+        matrix, z, out, u, first, stop, target, weight, censored, parameters, offset, row, scale
+    ):
+        assert digest >= 0  # Numba keys its disk cache on the closure, not on the rule's file
+        real = target.dtype.type
+        sums = np.zeros((2, len(target)))
+        stride = stop - first if matrix is None else _TILE
+        for top in range(first, stop, stride):
+            count = min(stride, stop - top)
+            if matrix is not None:
+                _project(matrix, top, z, u)
+                u[:, count:] = 0
+            for s in range(len(target)):
+                own = (real(0), real(0), real(0))
+                if parameters is not None:
+                    own = (real(parameters[s, 0]), real(parameters[s, 1]), real(parameters[s, 2]))
+                loss = slope = 0.0
+                for i in range(count):
+                    at = max(top, 0) + i  # provably not negative, so the loop vectorises
+                    gain = real(1) if scale is None else real(scale[at])
+                    power = real(0)
+                    for mode in range(modes):
+                        for part in range(parts):
+                            if matrix is None:
+                                field = gain * u[s * modes + mode, i * parts + part]
+                            else:
+                                field = gain * u[(s * modes + mode) * parts + part, i]
+                            if offset is not None:
+                                field += offset[s, mode, at * parts + part]
+                            power += field * field
+                    extra = real(1) if row is None else row[at]
+                    factor, misfit = rule(power, target[s, at], extra, own)
+                    share = real(1) if weight is None else real(weight[s, at])
+                    if censored is not None:
+                        share = real(0) if censored[s, at] & (misfit >= 0) else share
+                    factor *= share
+                    loss += share * misfit * misfit
+                    slope += factor * extra
+                    for mode in range(modes):
+                        for part in range(parts):
+                            if matrix is None:
+                                place = s * modes + mode, i * parts + part
+                            else:
+                                place = (s * modes + mode) * parts + part, i
+                            field = gain * u[place]
+                            if offset is not None:
+                                field += offset[s, mode, at * parts + part]
+                            u[place] = gain * factor * field
+                sums[0, s] += loss
+                sums[1, s] += slope
+            if matrix is not None:
+                _backproject(matrix, top, u, out)
+        return sums
+
+    return _compile(kernel)
+
+
+def _run(stage: Pointwise, like: Array, rows: slice, *operands: Array | None) -> Array:
+    kernel = _sweep_kernel(stage.rule or _linear, like.shape[1], 1 + (like.dtype.kind == "c"))
+    if stage.offset is not None:
+        stage = stage._replace(offset=stage.offset.view(stage.offset.real.dtype))
+    return kernel(*operands, rows.start, rows.stop, *stage[1:])
+
+
+def apply(stage: Pointwise, u: Array, rows: slice) -> Array:
+    """`Pointwise.apply`, in one read of the block."""
+    return _run(stage, u, rows, None, None, None, u.reshape(-1, u.shape[2]).view(u.real.dtype))
+
+
+def dense_sweep(stage: Pointwise, matrix: Array, z: Array, rows: slice) -> tuple[Array, Array]:
+    """Aᴴ φ(A z) over some rows of a real matrix, or of a complex one stored as real pairs."""
+    vectors = z.reshape(-1, z.shape[2])
+    if z.dtype.kind == "c":
+        # Re(a·z) and Im(a·z) are real dot products of a's pairs with these two vectors.
+        vectors = np.stack([vectors.conj(), 1j * vectors.conj()], axis=1)
+        vectors = vectors.reshape(-1, z.shape[2]).view(z.real.dtype)
+    out = np.zeros_like(vectors)
+    sums = _run(stage, z, rows, matrix, vectors, out, np.empty((len(out), _TILE), out.dtype))
+    if z.dtype.kind == "c":
+        pairs = out.view(z.dtype).conj()
+        out = pairs[0::2] + 1j * pairs[1::2]
+    return out.reshape(z.shape), sums
+
+
+@_compile
+def quantise(block: Array, codes: Array, step: Array, energy: Array) -> None:
+    """Round each row to 16-bit multiples of its own step, and note its squared norm."""
+    for i in range(len(block)):
+        total = 0.0
+        for j in range(block.shape[1]):
+            total += np.float64(block[i, j]) ** 2
+        energy[i] = total
+        # The bits of non-negative floats sort as integers do, and an integer maximum vectorises.
+        unit, peak = (1 / np.sqrt(total) if total > 0 else 0.0), np.int32(0)
+        for j in range(block.shape[1]):
+            peak = max(peak, np.float32(abs(block[i, j]) * unit).view(np.int32))
+        gain = unit * _LARGEST_CODE / np.int32(peak).view(np.float32) if peak else 0.0
+        step[i] = 1 / gain if gain > 0 else 0.0
+        for j in range(block.shape[1]):
+            codes[i, j] = np.int32(np.rint(block[i, j] * gain))

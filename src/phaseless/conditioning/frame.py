@@ -1,0 +1,91 @@
+"""A as the solvers see it: Q = diag(rows) · A · P, with entries of unit mean square."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from phaseless.arrays import Array
+from phaseless.errors import InputError
+from phaseless.operators.base import Operator
+from phaseless.operators.probing import unevenness
+from phaseless.operators.rescaled import Basis, Diagonal, Rescaled
+
+UNEVEN = 0.1  # Gaussian rows of ten entries differ by this much
+
+
+@dataclass(frozen=True)
+class Frame:
+    exact: Operator
+    fast: Operator  # a less precise copy of `exact`
+    columns: Diagonal | Basis  # P, so that x = P z
+    rows: Array | None  # None where the rows of A are alike already
+    lit: Array | None  # the rows that are not zero; None if all
+    white: bool  # QᴴQ = m I
+    determined: bool = True  # no two x on the seen entries have the same A x
+    probed_badly: bool = False  # ill-conditioned, and too large to whiten
+    passes: float = 0  # what it cost to find
+
+    @cached_property
+    def row_energy(self) -> Array:
+        """The squared norm of each row of Q."""
+        return self.exact.per_row(self.exact.row_energy)
+
+
+def checked_row_energy(operator: Operator) -> Array:
+    energy = operator.row_energy
+    if not np.isfinite(energy).all():
+        row = np.flatnonzero(~np.isfinite(operator.per_row(energy)))[0]
+        raise InputError(
+            f"A holds NaN, infinity or a value beyond 1e150 in row {row}. "
+            "Correct that row, or remove it from A and y."
+        )
+    if not energy.any():
+        raise InputError("A is zero, so y says nothing about x. Check how A was built or loaded.")
+    return energy
+
+
+def lit_rows(operator: Operator) -> Array | None:
+    return None if operator.row_energy.all() else operator.per_row(operator.row_energy > 0)
+
+
+def balance(energy: Array) -> Array | None:
+    """Factors that make rows of this energy alike, or None if they are."""
+    if unevenness(energy) < UNEVEN:
+        return None
+    mean = energy.mean()
+    return np.sqrt(mean / np.where(energy > 0, energy, mean))
+
+
+def bare_frame(operator: Operator) -> Frame:
+    """A change of units and nothing else, for methods that run as published."""
+    n = operator.shape[1]
+    scale = np.sqrt([n / checked_row_energy(operator).mean()])
+    columns = Diagonal(scale, np.ones(n, bool))
+    scaled = Rescaled(operator, columns=columns)
+    return Frame(scaled, scaled, columns, None, lit_rows(operator), white=False)
+
+
+def diagonal_frame(operator: Operator, vectors: int, scale_columns: bool) -> Frame:
+    """Rows, and columns if asked, brought to equal norms."""
+    m, n = operator.shape
+    with np.errstate(all="ignore"):  # a bad A is reported next, without another read
+        compact, restore = operator.compact(vectors)
+    energy = checked_row_energy(operator)
+    rows = balance(energy)
+    weight = np.ones(1) if rows is None else rows**2
+    if scale_columns:
+        column_energy = operator.column_energy(weight)
+        seen = column_energy > 1e-24 * column_energy.max()
+        columns = Diagonal(np.sqrt(m / column_energy[seen]), seen)
+    else:
+        columns = Diagonal(np.sqrt([n / np.mean(energy * weight)]), np.ones(n, bool))
+    # The units of A and P cancel here, so that single precision meets neither.
+    size = np.sqrt(columns.mean_square) if compact is not operator else 1.0
+    factors = restore * size if rows is None else restore * size * rows
+    if len(factors) == 1:
+        fast = Rescaled(compact, None, Diagonal(columns.scale * restore, columns.seen))
+    else:
+        fast = Rescaled(compact, factors, Diagonal(columns.scale / size, columns.seen))
+    exact = Rescaled(operator, rows, columns)
+    return Frame(exact, fast, columns, exact.rows, lit_rows(operator), operator.diagonal_gram)

@@ -1,0 +1,118 @@
+"""An operator with the copies and factorisations that solves can share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, is_single
+from phaseless.backends import memory
+from phaseless.backends.threads import cores
+from phaseless.conditioning.frame import Frame, diagonal_frame
+from phaseless.conditioning.probe import is_well_conditioned
+from phaseless.conditioning.whitening import white_frame
+from phaseless.operators import Dense, Operator, as_operator
+from phaseless.operators.rescaled import Rescaled
+
+_LARGEST_EXPANSION = 1 << 25  # entries of an operator that may be written out as a matrix
+_MANY = 1 << 20
+
+
+class Prepared(Operator):
+    """Acts as the operator that it holds. Frames are made when first asked for."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator = operator
+        self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
+        self.dtype, self.threaded = operator.dtype, operator.threaded
+        self._frames: dict[bool, Frame] = {}
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        return self.operator.blocks(vectors)
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        return self.operator.forward_block(z, rows)
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        self.operator.adjoint_block(u, rows, out)
+
+    @cached_property
+    def core(self) -> Operator:
+        """The operator; for a real matrix in a complex type, such as exp(iπ·bits), a real one."""
+        operator = self.operator
+        if not (operator.has_entries and operator.is_complex):
+            return operator
+        matrix = operator.to_matrix()
+        rounding = 1e-6 if is_single(matrix.dtype) else 1e-14
+        if all((abs(row.imag) <= rounding * abs(row.real)).all() for row in matrix):
+            return Dense(np.ascontiguousarray(matrix.real))
+        return operator
+
+    @cached_property
+    def generic(self) -> bool:
+        return self.core.is_generic()
+
+    @cached_property
+    def with_reference(self) -> "Prepared":
+        """One more unknown: a field that reaches every measurement alike."""
+        matrix = self.core.to_matrix()
+        return Prepared(Dense(np.column_stack([matrix, np.ones(len(matrix), matrix.dtype)])))
+
+    def restricted(self, rows: Array) -> "Prepared":
+        """Itself, unless the other rows were all that saw some entry of x."""
+        if self.generic:
+            return self
+        core = self.core
+        lost = (core.column_energy(rows * 1.0) == 0) & (core.column_energy(np.ones(1)) > 0)
+        if not lost.any():
+            return self
+        if core.has_entries:
+            return Prepared(Dense(core.to_matrix() * rows[:, None]))
+        return Prepared(Rescaled(core, rows * 1.0))
+
+    @property
+    def can_whiten(self) -> bool:
+        m, n = self.shape
+        written_out = self.core.has_entries or m * n <= _LARGEST_EXPANSION
+        return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
+
+    def frame(self, real: bool, vectors: int, white: bool = False) -> Frame:
+        """The frame that solves so many systems soonest; with `white`, a white one if possible."""
+        real = real and self.core.is_complex
+        known = self._frames.get(real)
+        if known is not None and (known.white or not white or not self.can_whiten):
+            return known
+        frame = self._build(real, vectors, white)
+        self._frames[real] = replace(frame, passes=0) if frame.passes else frame
+        return frame
+
+    def _build(self, real: bool, vectors: int, white: bool) -> Frame:
+        operator = self.core
+        m, n = self.shape
+        if operator.diagonal_gram:
+            return diagonal_frame(operator, vectors, scale_columns=True)
+        # Whitening costs about what it saves on n/27 systems, or on one that is limited by memory.
+        pays = m < 5 * n or (operator.has_entries and n <= 27 * max(vectors, 16))
+        passes = 0
+        if not (self.can_whiten and (white or pays)):
+            frame = diagonal_frame(operator, vectors, scale_columns=not self.can_whiten)
+            sound, passes = is_well_conditioned(frame.fast)
+            if sound or not self.can_whiten:
+                return replace(frame, passes=passes, probed_badly=not sound)
+            del frame  # its copy of A makes room for the next
+        matrix = operator if isinstance(operator, Dense) else Dense(operator.to_matrix())
+        passes += 0 if matrix is operator else n // 2
+        return replace(white_frame(matrix, real, vectors), passes=passes)
+
+
+def prepare(A: Any) -> Prepared:
+    """Pay once for the copies and factorisations of A, to solve with it many times.
+
+    A itself is not copied, and must not change afterwards.
+    """
+    prepared = A if isinstance(A, Prepared) else Prepared(as_operator(A))
+    with cores():
+        prepared.frame(real=False, vectors=_MANY, white=prepared.core.has_entries)
+    return prepared

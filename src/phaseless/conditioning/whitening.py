@@ -1,0 +1,110 @@
+"""Orthogonal columns for a matrix, through its Gram matrix."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from phaseless.arrays import Array, flat_real, floating, is_single
+from phaseless.backends.threads import in_lanes
+from phaseless.conditioning.frame import Frame, balance, checked_row_energy, lit_rows
+from phaseless.operators.dense import Dense
+from phaseless.operators.rescaled import Basis, Rescaled
+
+_BALANCING_ROUNDS = 4
+
+
+def white_frame(matrix: Dense, real: bool, vectors: int) -> Frame:
+    """With `real`, P is real, and so is the x that it yields."""
+    energy = checked_row_energy(matrix)
+    unit = float(np.sqrt(matrix.shape[1] / energy.mean()))
+    rows = balance(energy)
+    for _ in range(_BALANCING_ROUNDS):
+        frame, leverage = _whiten(matrix, rows, unit, real, vectors)
+        # Rows that were alike need not be once the columns are: a few columns may have set them.
+        correction = None if leverage is None else balance(leverage)
+        if correction is None:
+            break
+        rows = correction if rows is None else rows * correction
+    return frame
+
+
+def _whiten(
+    matrix: Dense, rows: Array | None, unit: float, real: bool, vectors: int
+) -> tuple[Frame, Array | None]:
+    m, n = matrix.shape
+    for single in (True, False):
+        dtype = floating(single=single, is_complex=matrix.is_complex)
+        source = _scaled_rows(matrix, rows, unit, dtype)
+        gram = _gram(source, matrix.blocks(n), real)
+        root = _inverse_root(gram, 20 * n if single else 1e10)
+        if root is not None:
+            break
+    else:
+        root = _pseudo_inverse_root(gram, 1e-12 if is_single(matrix.dtype) else 1e-14)
+    root *= m**0.5
+    seen = gram.diagonal().real > 0
+    columns = Basis(root.astype(np.promote_types(root.dtype, float)) * unit, seen)
+    exact = Rescaled(matrix, rows, columns)
+    packed = matrix.pack(columns.width, lambda block: source(block) @ root, vectors)
+    copy, restore, leverage = packed or (exact, np.ones(1), None)
+    fast = copy if len(restore) == 1 else Rescaled(copy, restore)
+    determined = columns.width == np.count_nonzero(seen)
+    return Frame(exact, fast, columns, rows, lit_rows(matrix), True, determined), leverage
+
+
+def _scaled_rows(
+    matrix: Dense, rows: Array | None, unit: float, dtype: np.dtype[np.generic]
+) -> Callable[[slice], Array]:
+    def source(block: slice) -> Array:
+        part = matrix.matrix[block]
+        scale = np.float64(unit) if rows is None else unit * rows[block, None]
+        if rows is None and 1e-10 < unit < 1e10:  # in range as it is: scale the shorter numbers
+            out = part.astype(dtype, order="C")
+            out.view(out.real.dtype)[:] *= unit
+            return out
+        return (part * scale).astype(dtype, order="C")
+
+    return source
+
+
+def _gram(source: Callable[[slice], Array], blocks: Sequence[slice], real: bool) -> Array:
+    def lane(run: Sequence[slice]) -> Array:
+        total = None
+        for block in run:
+            part = source(block)
+            pairs = flat_real(part)
+            square = pairs.T @ pairs  # NumPy computes half of it, but only for real arrays
+            if part.dtype.kind == "c":
+                inner = square[0::2, 0::2] + square[1::2, 1::2]
+                square = inner if real else inner + 1j * (square[0::2, 1::2] - square[1::2, 0::2])
+            total = square if total is None else np.add(total, square, out=total)
+        assert total is not None
+        return total
+
+    first, *others = in_lanes(lane, blocks)
+    return sum(others, first)
+
+
+def _inverse_root(gram: Array, trace_limit: float) -> Array | None:
+    """P with Pᴴ gram P = I, if the gram, scaled to a unit diagonal, has a tame inverse."""
+    from scipy.linalg import get_lapack_funcs
+
+    diagonal = gram.diagonal().real
+    if diagonal.min() <= np.finfo(gram.dtype).tiny ** 0.5:
+        return None
+    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (gram,))
+    factor, failed = factorise(gram)
+    if failed:
+        return None
+    root = np.ascontiguousarray(invert(factor, overwrite_c=True)[0])
+    pairs = flat_real(root)
+    return root if diagonal @ np.vecdot(pairs, pairs) < trace_limit else None
+
+
+def _pseudo_inverse_root(gram: Array, cutoff: float) -> Array:
+    """The same on the directions that the matrix sees."""
+    diagonal = gram.diagonal().real
+    scale = np.divide(1, np.sqrt(diagonal), where=diagonal > 0, out=np.zeros(len(gram)))
+    values, directions = np.linalg.eigh(gram * scale * scale[:, None])
+    kept = values > cutoff * values[-1]
+    return np.ascontiguousarray(scale[:, None] * directions[:, kept] / np.sqrt(values[kept]))

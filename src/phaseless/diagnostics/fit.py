@@ -1,0 +1,57 @@
+"""An estimate with the evidence for it."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from phaseless.arrays import Array, take
+
+
+@dataclass
+class Fit:
+    """One entry for each system, in the units of its `Problem`."""
+
+    z: Array
+    residual: Array  # of the amplitudes, relative, without outliers
+    error: Array  # expected relative error of z, were this the right minimum
+    spare: Array  # equations beyond the unknowns
+    explained: Array  # the share of the amplitudes' variance, adjusted for the unknowns
+    score: Array  # −log-likelihood for each measurement: lower is better
+    finished: Array
+    exact: Array
+    variance: Array  # (systems, 3): constant, linear and quadratic in the level
+    background: Array
+    has_background: Array  # beyond doubt
+    outlier: Array  # (systems, m)
+    heavy_tailed: Array
+    votes: Array  # independent starts that ended here
+    rival: Array  # another z fits as well
+
+    @staticmethod
+    def of_exact(z: Array, residual: Array, error: Array, spare: Array, m: int) -> "Fit":
+        k = len(z)
+        yes, no = np.ones((2, k), bool), np.zeros((3, k), bool)
+        return Fit(
+            z=z,
+            residual=residual,
+            error=error,
+            spare=spare,
+            explained=np.ones(k),
+            score=np.full(k, -np.inf),
+            finished=yes[0],
+            exact=yes[1],
+            variance=np.zeros((k, 3)),
+            background=np.zeros(k),
+            has_background=no[0],
+            outlier=np.zeros((k, m), bool),
+            heavy_tailed=no[1],
+            votes=np.ones(k, int),
+            rival=no[2],
+        )
+
+    def take(self, systems: Array) -> "Fit":
+        return take(self, systems)
+
+    def put(self, systems: Array, other: "Fit") -> None:
+        for field in fields(self):
+            getattr(self, field.name)[systems] = getattr(other, field.name)

@@ -1,0 +1,107 @@
+"""What happened and what to try next, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from phaseless.answers import Answers
+from phaseless.arrays import Array
+from phaseless.diagnostics.verdict import Status
+from phaseless.job import Job
+
+FINDINGS = {
+    "dependent": "The columns of A are not independent, so a part of x is not determined: "
+    "add other rows, or remove the repeated columns.",
+    "rival": "A different x fits as well: A has an ambiguity of its own (repeated rows, unlinked "
+    "blocks, a plain Fourier transform). Add measurements of another kind.",
+    "misfit": "The residual is far above the noise, so the model is off: check the calibration "
+    "of A. The error estimate allows for that.",
+    "negative": "The best real x has negative entries beyond its error: try domain='real'.",
+}
+
+
+def compose(job: Job, answers: Answers) -> str:
+    counts = Counter(answers.status.tolist())
+    parts = [
+        _headline(answers, counts),
+        *_causes(job, answers, counts),
+        *(text for key, text in FINDINGS.items() if key in answers.findings),
+        *_remarks(job, answers),
+    ]
+    return " ".join(parts)
+
+
+def _headline(answers: Answers, counts: Counter[Status]) -> str:
+    if len(answers.status) > 1:
+        tally = ", ".join(f"{counts[status]} {status.name}" for status in Status if counts[status])
+        return f"Of {len(answers.status)} systems: {tally}."
+    return f"{answers.status[0].value.capitalize()}."
+
+
+def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str]:
+    if answers.mixup:
+        yield f"The data fit far better if {answers.mixup}."
+        return
+    if counts[Status.MAX_ITER]:
+        yield "The callback ended the solve." if job.monitor.stopped else "Raise max_iter."
+    if not counts[Status.STALLED] and not counts[Status.AMBIGUOUS]:
+        return
+    failed = (answers.status == Status.STALLED) | (answers.status == Status.AMBIGUOUS)
+    unknowns = np.count_nonzero(answers.seen) * (1 if answers.model.real else 2)
+    have = int(np.median(answers.spare[failed])) + unknowns - (not answers.model.real)
+    real_matrix = not job.prepared.core.is_complex
+    if have < 2 * unknowns + 10:
+        yield (
+            f"There are too few measurements: {have} for {unknowns} real unknowns. Aim for "
+            f"{max(3 * unknowns, unknowns + 30)} or more"
+            + ("." if answers.model.real else ", or pass domain='real' if x is real.")
+        )
+    elif not counts[Status.STALLED]:
+        if not answers.findings:
+            yield "A is so ill-conditioned that the noise hides a part of x."
+    elif job.method is not None:
+        yield "Try method='auto', which whitens A, models the noise and retries."
+    else:
+        yield (
+            "Either the noise is too strong for this many measurements, or y does not belong to "
+            "this A: check the order of the rows, and the calibration of A."
+        )
+    forced = job.domain in ("real", "nonnegative") or (job.method is not None and real_matrix)
+    if counts[Status.STALLED] and answers.model.real and forced:
+        yield "If x may be complex, pass domain='complex'."
+
+
+def _remarks(job: Job, answers: Answers) -> Iterator[str]:
+    if answers.model.modes(job) == 2:
+        yield "A is real, so x is found only up to complex conjugation, in each system."
+    if unseen := len(answers.seen) - np.count_nonzero(answers.seen):
+        yield f"No measurement reaches {unseen} of the {len(answers.seen)} entries of x; they are 0."
+    found = job.measurements.irregularities()
+    if clipped := found.pop("clipped", 0):
+        yield f'{clipped} values are clipped, and were read as "at least".'
+    if outliers := int(answers.outliers.sum()):
+        found["outliers"] = outliers
+    if found:
+        yield "Values left out: " + ", ".join(f"{n} {kind}" for kind, n in found.items()) + "."
+    if answers.mixup:
+        return
+    fitted = answers.status == Status.FITTED
+    if fitted.any():
+        terms = {
+            "shot noise at a gain of": answers.gain[fitted],
+            "read noise of": answers.read_noise[fitted],
+            "relative noise of": answers.relative[fitted],
+        }
+        if named := [f"{name} {size:.3g}" for name, v in terms.items() if (size := _typical(v))]:
+            yield f"Found {' and '.join(named)}."
+    if answers.background.any() and (size := _typical(answers.background)):
+        yield f"Fitted a background of {size:.3g}."
+    if answers.model.drift is not None:
+        yield f"Fitted a gain for each row, which varies by {answers.model.drift.std():.1%}."
+    if answers.model.reference:
+        yield "Fitted a static reference field."
+
+
+def _typical(values: Array) -> float:
+    return float(np.median(values))

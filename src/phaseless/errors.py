@@ -1,0 +1,24 @@
+"""What phaseless raises and warns."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class InputError(ValueError):
+    """The input cannot be used. The message gives the cause and the remedy."""
+
+
+class ConvergenceWarning(UserWarning):
+    """The estimate is not known to be right. `Result.message` says why."""
+
+
+def choose(kind: str, name: object, known: Mapping[str, T]) -> T:
+    """Look an option up by name, or say what would have been accepted."""
+    if isinstance(name, str) and name in known:
+        return known[name]
+    close = get_close_matches(str(name).lower(), known, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")

@@ -1,0 +1,23 @@
+"""Where to start. Pass a name from `STARTS`, a configured object or an array as `init=`."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from phaseless.arrays import Array
+from phaseless.initializers.simple import Flat, Random
+from phaseless.initializers.spectral import Optimal, Spectral, Truncated
+from phaseless.problem import Problem
+
+Start: TypeAlias = Callable[[Problem, np.random.Generator], Array]
+
+STARTS: dict[str, Start] = {
+    "spectral": Spectral(),
+    "truncated": Truncated(),
+    "optimal": Optimal(),
+    "random": Random(),
+    "flat": Flat(),
+}
+
+__all__ = ["STARTS", "Flat", "Optimal", "Random", "Spectral", "Start", "Truncated"]

@@ -1,0 +1,28 @@
+"""Starts that need no eigenvector."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from phaseless.arrays import Array, each, norms
+from phaseless.losses.least_squares import amplitudes_of
+from phaseless.problem import Problem
+
+
+@dataclass(frozen=True)
+class Random:
+    """Gaussian entries (Chen, Chi, Fan and Ma 2019)."""
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        return problem.random(rng)
+
+
+@dataclass(frozen=True)
+class Flat:
+    """Aᴴ√y: right where one bright wave gives every measurement nearly the same phase."""
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        field = np.zeros((*problem.shape[:2], problem.m), problem.frame.fast.working_dtype)
+        field[:, 0] = amplitudes_of(problem)
+        z = problem.adjoint(field)
+        return z / each(norms(z) + 1e-30, z) + 0.05 * problem.random(rng)

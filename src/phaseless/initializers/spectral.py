@@ -1,0 +1,77 @@
+"""Starts from the leading eigenvector of Aᴴ diag(t(y)) A. They differ in t."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from phaseless.arrays import Array, each, norms
+from phaseless.initializers.eigen import lanczos, power_iteration
+from phaseless.problem import Problem
+
+
+def _levels(problem: Problem) -> Array:
+    return np.maximum(problem.working(problem.y), 0)
+
+
+def _used_only(problem: Problem, t: Array) -> Array:
+    return t if problem.weight is None else t * problem.weight
+
+
+def _scaled(z: Array) -> Array:
+    """The norm that explains the mean of y."""
+    return z / each(norms(z) + 1e-30, z)
+
+
+@dataclass(frozen=True)
+class Spectral:
+    """t = y (Candès, Li and Soltanolkotabi 2015), by power iterations."""
+
+    iterations: int = 50
+
+    def weights(self, problem: Problem) -> Array:
+        return _levels(problem)
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        t = _used_only(problem, self.weights(problem))
+        return _scaled(power_iteration(problem, t, problem.random(rng), self.iterations))
+
+
+@dataclass(frozen=True)
+class Truncated(Spectral):
+    """t = y, or 0 where y exceeds threshold² times its mean (Chen and Candès 2017)."""
+
+    threshold: float = 3
+
+    def weights(self, problem: Problem) -> Array:
+        y = _levels(problem)
+        return np.where(y <= self.threshold**2, y, 0)
+
+
+@dataclass(frozen=True)
+class Optimal:
+    """t = (y − 1) / (y + √δ − 1) for y of mean 1 (Mondelli and Montanari 2019), by Lanczos steps.
+
+    `preprocess` replaces t with any function of such y.
+    """
+
+    preprocess: Callable[[Array], Array] | None = None
+    most_steps: int = 40
+    angle: float = 0.5
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        y = _levels(problem)
+        if self.preprocess is None:
+            oversampling = np.maximum(2 * problem.used / problem.unknowns, 1.5)
+            t = y + each(np.sqrt(oversampling) - 1, y)
+            y -= 1
+            t = np.divide(y, t, out=t)
+        else:
+            t = self.preprocess(y)
+        # Objects often have a large mean, and a seed that has one loses nothing on the others.
+        seed = problem.random(rng)
+        seed[:, 0] += problem.n**-0.5
+        t = _used_only(problem, t)
+        # For this t and a Gaussian A, the eigenvalues that hold no signal end at n.
+        edge = problem.n if self.preprocess is None else np.inf
+        return _scaled(lanczos(problem, t, seed, self.most_steps, self.angle, edge))

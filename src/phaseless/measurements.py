@@ -1,0 +1,266 @@
+"""y as the user gives it, checked, and served to the solver in clean chunks."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, Shape, is_single, numeric
+from phaseless.errors import InputError
+from phaseless.operators import Operator
+
+_CHUNK = 1 << 21  # measurements in work at a time
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some systems' intensities, less any known background. None stands for the plain case."""
+
+    systems: Array
+    y: Array  # (systems, m), double; 0 where not used
+    used: Array | None
+    censored: Array | None = None
+    pedestal: Array | None = None  # the background that was taken off, and still adds shot noise
+    weights: Array | None = None
+
+
+class Measurements:
+    def __init__(
+        self,
+        operator: Operator,
+        y: Any,
+        *,
+        amplitudes: bool = False,
+        mask: Any = None,
+        background: Any = None,
+        saturation: Any = "auto",
+        weights: Any = None,
+    ) -> None:
+        values = numeric(y, "y")
+        if values.dtype.kind == "c":
+            raise InputError(
+                "y is complex, but must hold measured intensities: pass abs(y)**2. "
+                "If the phases are known, a linear solver such as lstsq does better."
+            )
+        self.shape = values.shape
+        self.layout = operator.layout(values.shape, operator.output_shape, "y")
+        if not values.size:
+            raise InputError(f"y has shape {values.shape}, so there is nothing to fit.")
+        if not (saturation is None or _is(saturation, "auto") or _positive(saturation)):
+            raise InputError(f"saturation is {saturation!r}: give a positive number or 'auto'.")
+        self.single = is_single(values.dtype)
+        self.amplitudes, self.saturation = amplitudes, saturation
+        self.values = self.layout.stack(values)
+        self.systems, self.m = self.values.shape
+        self.frames = operator.output_shape[0] if len(operator.output_shape) > 1 else 1
+        self.masks = [] if mask is None else [self._spread(_flags(mask), "mask")]
+        if np.ma.is_masked(y):
+            self.masks.append(self._spread(~y.mask, "y"))
+        self.background = self._per_entry(background, "background")
+        self.weights = self._per_entry(weights, "weights")
+        if self.weights is not None and np.min(weights) < 0:
+            raise InputError("weights must not be negative: they are inverse variances.")
+        self.dead_rows = self._dead_rows()
+        self._left_out: dict[str, Array] = {}
+        self.rows = self._rows_in_use()
+        if self.rows is not None and not self.rows.any():
+            raise InputError(
+                "Nothing is left to fit: every entry of y is masked or not finite. "
+                "In mask, True means use."
+            )
+
+    def parts(self) -> list[Array]:
+        """The systems, in runs that are solved together."""
+        count = -(-self.systems // max(1, _CHUNK // self.m))
+        return (
+            [np.arange(self.systems)]
+            if count == 1
+            else np.array_split(np.arange(self.systems), count)
+        )
+
+    def chunk(self, systems: Array) -> Chunk:
+        y = _rows(self.values, systems).astype(float, order="C")
+        used = self._chosen(systems)
+        if not np.isfinite(y.sum()):
+            used = self._leave_out(used, ~np.isfinite(y), systems, "NaN or infinite")
+        if used is not None:
+            y[~used] = 0
+        used, censored = self._clipping(y, used, systems)
+        if self.dead_rows is not None or self.frames > 2:
+            used = self._leave_out(used, self._dead(y), systems, "in empty frames")
+        if self.amplitudes:
+            y *= abs(y)
+        pedestal = None if self.background is None else self._pick(self.background, systems)
+        if pedestal is not None:
+            y -= pedestal
+        if used is not None:
+            y[~used] = 0
+        weights = None if self.weights is None else self._pick(self.weights, systems)
+        return Chunk(systems, y, used, censored, pedestal, weights)
+
+    def contrast(self, systems: Array) -> Array:
+        """A quick, robust measure of how much each system's y varies."""
+        sample = self.values[:, :: (self.m >> 7) | 1][systems].astype(float)
+        ordered = np.sort(np.nan_to_num(sample, posinf=0, neginf=0), axis=1)
+        return ordered[:, ordered.shape[1] * 9 // 10] - ordered[:, ordered.shape[1] * 4 // 10]
+
+    def _rows_in_use(self) -> Array | None:
+        """The rows that a mask leaves to at least one system; None if that is all."""
+        if not self.masks and self.weights is None and self.values.dtype.kind != "f":
+            return None
+        rows = np.zeros(self.m, bool)
+        for part in self.parts():
+            rows |= self._usable(part).any(axis=0)
+            if rows.all():
+                return None
+        return rows
+
+    def irregularities(self) -> Counter[str]:
+        """How many entries were found to be special, by kind."""
+        return +Counter({kind: int(counts.sum()) for kind, counts in self._left_out.items()})
+
+    def _chosen(self, systems: Array) -> Array | None:
+        flags = [self._pick(mask, systems) for mask in self.masks]
+        if self.weights is not None:
+            flags.append(self._pick(self.weights, systems) > 0)
+        return np.logical_and.reduce(flags) if flags else None
+
+    def _usable(self, systems: Array) -> Array:
+        chosen = self._chosen(systems)
+        if chosen is None and np.isfinite(self.values[systems[0]]).all():
+            return np.ones((1, 1), bool)
+        return np.isfinite(_rows(self.values, systems)) & (True if chosen is None else chosen)
+
+    def _count(self, entries: Array, systems: Array, kind: str) -> bool:
+        if not entries.any():
+            return False
+        counts = self._left_out.setdefault(kind, np.zeros(self.systems, int))
+        counts[systems] = entries.sum(axis=1)
+        return True
+
+    def _leave_out(
+        self, used: Array | None, bad: Array | None, systems: Array, kind: str
+    ) -> Array | None:
+        if bad is None or not self._count(bad if used is None else bad & used, systems, kind):
+            return used
+        return ~bad if used is None else used & ~bad
+
+    def _clipping(
+        self, y: Array, used: Array | None, systems: Array
+    ) -> tuple[Array | None, Array | None]:
+        """Tell clipped values, which mean "at least this", from markers, which mean nothing."""
+        ceiling, integer = self.saturation, self.values.dtype.kind in "iu"
+        if _is(ceiling, "auto"):
+            limits = np.iinfo(self.values.dtype) if integer else None
+            if limits is not None and limits.min and y.min() == limits.min:
+                used = self._leave_out(used, y == limits.min, systems, "detector markers")
+            ceiling, is_marker = _pile_up(y, None if limits is None else float(limits.max))
+            if is_marker:
+                used = self._leave_out(used, y == ceiling, systems, "detector markers")
+                y[y == ceiling] = 0
+                ceiling, _ = _pile_up(y, None)
+        if ceiling is None or not self._count(censored := y >= ceiling, systems, "clipped"):
+            return used, None
+        y[censored] = ceiling
+        return used, censored
+
+    def _dead_rows(self) -> Array | None:
+        """Rows at which a batch is dark throughout, where its other rows hardly ever are."""
+        if self.systems < 8 or self.frames > 1:
+            return None
+        dark = ~self.values[:: max(1, self.systems // 64)].any(axis=0)
+        dark[dark] = ~self.values[:, dark].any(axis=0)
+        if not dark.any() or dark.mean() > 0.5:
+            return None
+        lit = np.count_nonzero(self.values[:: max(1, self.systems // 64)]) / (~dark).sum()
+        return dark if lit >= 6 else None
+
+    def _dead(self, y: Array) -> Array | None:
+        if self.dead_rows is not None:
+            return np.broadcast_to(self.dead_rows, y.shape)
+        frames = y.reshape(len(y), self.frames, -1)
+        dark = ~frames[:, :, :64].any(axis=2)
+        dark[dark] = ~frames[dark].any(axis=1)
+        if not dark.any():
+            return None
+        # A few photons a frame may all be missing by chance.
+        dark &= np.count_nonzero(y, axis=1, keepdims=True) >= 20 * self.frames
+        return np.repeat(dark, frames.shape[2], axis=1)
+
+    def _per_entry(self, value: Any, name: str) -> Array | None:
+        if value is None:
+            return None
+        array = numeric(value, name)
+        if array.dtype.kind == "c" or not np.isfinite(array).all():
+            raise InputError(f"{name} must be real and finite. Leave bad entries out with mask.")
+        return self._spread(array.astype(float, copy=False), name)
+
+    def _spread(self, array: Array, name: str) -> Array:
+        return np.broadcast_to(array.reshape(_placement(array.shape, self.shape, name)), self.shape)
+
+    def _pick(self, spread: Array, systems: Array) -> Array:
+        """Rows of the stack of a broadcast array, without writing the whole of it out."""
+        batch = self.layout.batch
+        if not batch:
+            return np.array(spread).reshape(1, -1)
+        index = np.unravel_index(systems, batch)
+        if self.layout.leading:
+            return spread[index].reshape(len(systems), -1)
+        return np.ascontiguousarray(spread[(slice(None), *index)].T)
+
+
+def _rows(stack: Array, systems: Array) -> Array:
+    consecutive = systems[-1] - systems[0] + 1 == len(systems)
+    return stack[systems[0] : systems[-1] + 1] if consecutive else stack[systems]
+
+
+def _is(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _positive(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating) and bool(value > 0)
+
+
+def _flags(mask: Any) -> Array:
+    flags = numeric(mask, "mask")
+    if flags.dtype != bool and not np.isin(flags, (0, 1)).all():
+        raise InputError("mask must be boolean, with True = use; it is not a list of indices.")
+    return flags.astype(bool, copy=False)
+
+
+def _placement(shape: Shape, whole: Shape, name: str) -> Shape:
+    """`shape` padded with ones, in the only way in which it repeats to `whole`."""
+    spare = len(whole) - len(shape)
+    padded = {(1,) * before + shape + (1,) * (spare - before) for before in range(spare + 1)}
+    fits = sorted(
+        way for way in padded if all(a in (1, b) for a, b in zip(way, whole, strict=True))
+    )
+    if len(fits) == 1:
+        return fits[0]
+    if fits:
+        ways = " or ".join(map(str, fits))
+        raise InputError(
+            f"{name} of shape {shape} fits y of shape {whole} in more than one way. "
+            f"Reshape it to {ways}."
+        )
+    raise InputError(
+        f"{name} of shape {shape} does not fit y of shape {whole}. "
+        "Give it the axes of y, with size 1 where it repeats."
+    )
+
+
+def _pile_up(y: Array, type_limit: float | None) -> tuple[float | None, bool]:
+    """The largest value, if it is a ceiling; and whether a gap sets it apart as a marker."""
+    top = y.max()
+    at_top = y == top
+    count = np.count_nonzero(at_top)
+    if top <= 0 or 2 * count > y.size or (count < 3 and top != type_limit):
+        return None, False
+    below = y.max(where=~at_top, initial=0)
+    if top != type_limit and (top < 15 and top == round(top) and below == top - 1):
+        return None, False  # the tail of small counts
+    if top != type_limit and count <= 2 * np.count_nonzero(y == below):
+        return None, False
+    return top, bool(0 < below < top / 2 and top >= 255)

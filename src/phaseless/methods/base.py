@@ -1,0 +1,78 @@
+"""The contract between a method and the loop that drives it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from phaseless.arrays import TINY, Array, norms, take
+from phaseless.problem import Problem
+
+
+@dataclass
+class State:
+    """What a method carries from step to step. The first axis of each array counts systems."""
+
+    z: Array
+    rss: Array
+    """Σ misfit² at the latest point that was evaluated."""
+
+    def take(self, systems: Array) -> Self:
+        return take(self, systems)
+
+
+class Method(ABC):
+    """A frozen dataclass of parameters, with `init` and `step` over a separate `State`."""
+
+    start: ClassVar[str] = "optimal"
+    """The name of the start that it was published with."""
+    max_iter: ClassVar[int] = 1000
+    projects: ClassVar[bool] = False
+    """Whether it needs AᴴA = m I, so that A Aᴴ / m projects onto the range of A."""
+
+    def init(self, problem: Problem, z: Array) -> Any:
+        return State(z, np.full(len(z), np.nan))
+
+    @abstractmethod
+    def step(self, problem: Problem, state: Any, iteration: int) -> Any:
+        """The next state; `iteration` counts from 1. The old state may be overwritten."""
+
+    def stopping_rule(self, problem: Problem, state: Any, goal: Array) -> "StoppingRule":
+        """`goal` is the wanted distance of z from the method's limit."""
+        return Settling(goal, state.z.copy(), np.zeros(len(goal)))
+
+    def refusal(self, problem: Problem) -> str | None:
+        """Why the method cannot work on this problem, if so."""
+        return None
+
+
+class StoppingRule(ABC):
+    @abstractmethod
+    def finished(self, problem: Problem, state: Any, iteration: int) -> Array | None:
+        """Which systems are done; None if none is."""
+
+    def take(self, systems: Array) -> Self:
+        return take(self, systems)
+
+
+@dataclass
+class Settling(StoppingRule):
+    """Sums the steps still to come as a geometric series, from two windows of iterations."""
+
+    goal: Array
+    earlier: Array
+    moved: Array
+    window: int = 5
+
+    def finished(self, problem: Problem, state: State, iteration: int) -> Array | None:
+        if iteration % self.window:
+            return None
+        moved = norms(state.z - self.earlier).astype(float)
+        rate = np.minimum(moved / (self.moved + TINY), 1 - 1e-3)
+        ahead = 2 * moved * np.maximum(rate, 0.5) / (1 - rate)
+        self.earlier, self.moved = state.z.copy(), moved
+        # On noisy data there is no use in settling far below the noise, and trimming never does.
+        residual = np.sqrt(state.rss / problem.m)
+        rounding = 4 * np.finfo(state.z.dtype).eps
+        return (ahead <= np.fmax(self.goal, 3e-3 * residual)) | ~(moved > rounding)

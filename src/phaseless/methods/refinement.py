@@ -1,0 +1,62 @@
+"""L-BFGS to any accuracy on a rounded copy of A, by iterative refinement."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from phaseless.arrays import Array, norms
+from phaseless.methods.lbfgs import LBFGS
+from phaseless.methods.loop import iterate
+from phaseless.problem import Problem
+
+_MOST_STAGES = 7
+BLURRED = 100  # a residual within so many roundings of A says nothing of the data
+
+
+class Descent(NamedTuple):
+    z: Array
+    residual: Array  # root mean square of the misfit
+    softness: Array  # the largest inverse curvature met
+    parameter: Array  # how far the loss's parameter moved
+    finished: Array
+
+
+def descend(
+    problem: Problem,
+    z: Array,
+    goal: Array,
+    max_iter: int,
+    method_for: Callable[[Array, Array], LBFGS] = lambda systems, parameter: LBFGS(),
+    residual: Array | None = None,
+) -> Descent:
+    """Minimise from z until it is within `goal` of the minimum, or the rest is noise.
+
+    Each stage gains the digits that the fast copy has, then anchors at its result.
+    `method_for` is given the systems of a stage and how far their parameter has moved.
+    """
+    k, rounding = len(z), problem.frame.fast.precision
+    z = z.astype(np.promote_types(z.dtype, float))
+    out = Descent(z, np.zeros(k), np.zeros(k), np.zeros(k), np.zeros(k, bool))
+    systems, reach = np.arange(k), norms(z)
+    anchor = residual is not None and bool((residual < BLURRED * rounding).any())
+    if anchor and residual is not None:
+        reach = np.minimum(reach, 10 * residual)
+    for _ in range(_MOST_STAGES):
+        part = problem if len(systems) == k else problem.take(systems)
+        start, aim = z[systems], np.maximum(goal[systems], 5 * rounding * reach)
+        if anchor:
+            part, start = part.anchored(start), np.zeros_like(start)
+        method = method_for(systems, out.parameter[systems])
+        end = iterate(method, part, start, aim, max_iter, ("z", "rss", "softness", "parameter"))
+        z[systems] = z[systems] + end["z"] if anchor else end["z"]
+        left = out.residual[systems] = np.sqrt(end["rss"] / np.maximum(part.used, 1))
+        out.softness[systems], out.finished[systems] = end["softness"], end["finished"]
+        out.parameter[systems] += end["parameter"]
+        error = np.sqrt(end["rss"] * end["softness"])
+        again = end["finished"] & (left < BLURRED * rounding * reach)
+        again &= (aim > goal[systems]) | (error > goal[systems])
+        if not again.any():
+            break
+        systems, reach, anchor = systems[again], np.maximum(error, left)[again], True
+    return out

@@ -1,0 +1,97 @@
+"""Who watches a solve: the history, the user's callback and the progress bar."""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import log, prod, sqrt
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, Shape
+from phaseless.operators.layout import Layout
+from phaseless.problem import Problem
+
+_PATIENCE = 0.5  # seconds before a bar appears unasked
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What `callback` is given after each step."""
+
+    iteration: int
+    """Steps so far, over all attempts and chunks."""
+    residual: float
+    """The root mean square misfit of the running method's own loss, relative to y."""
+    systems: Array
+    """The flat indices in the batch of the systems that are being worked on."""
+    _estimate: Callable[[], Array] = field(repr=False)
+
+    @property
+    def x(self) -> Array:
+        """The estimate; in a batch, a stack with one for each of `systems`."""
+        return self._estimate()
+
+
+class Monitor:
+    def __init__(
+        self,
+        layout: Layout,
+        shape: Shape,
+        tol: float,
+        callback: Callable[[Snapshot], object] | None,
+        progress: bool | None,
+    ) -> None:
+        self.layout, self.shape, self.tol, self.callback = layout, shape, tol, callback
+        self.history: list[float] = []
+        self.stopped = False
+        self._finished = 0
+        self._bar: Any = None
+        on_terminal = progress is None and sys.stderr is not None and sys.stderr.isatty()
+        self._show_at = 0 if progress else time.monotonic() + _PATIENCE if on_terminal else None
+
+    def watch(self, problem: Problem, state: Any) -> None:
+        rss = state.rss
+        residual = sqrt((rss[0] if len(rss) == 1 else rss.mean()) / problem.m)
+        self.history.append(residual)
+        if self._show_at is not None and time.monotonic() >= self._show_at:
+            self._draw(residual)
+        if self.callback is not None:
+            z = state.z.copy()
+            systems = problem.meter.systems
+            if self.callback(
+                Snapshot(len(self.history), residual, systems, lambda: self._x(problem, z))
+            ):
+                self.stopped = True
+                problem.meter.budget.iterations_left = 0
+
+    def _x(self, problem: Problem, z: Array) -> Array:
+        x = problem.to_x(z)[:, : prod(self.shape)].reshape(-1, *self.shape)
+        return x if self.layout.batch else x[0]
+
+    def advance(self, systems: int) -> None:
+        self._finished += systems
+
+    def _draw(self, residual: float) -> None:
+        if self._bar is None:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            self._bar = Progress(console=Console(stderr=True), transient=True)
+            self._bar.add_task("", total=1)
+            self._bar.start()
+        total = self.layout.systems
+        if total > 1:
+            done, text = self._finished / total, f"{self._finished} of {total} systems, "
+        else:
+            done, text = np.clip(log(residual + 1e-300) / log(self.tol), 0, 1), ""
+        self._bar.update(
+            self._bar.task_ids[0],
+            completed=float(np.nan_to_num(done)),
+            description=f"Solving: {text}step {len(self.history)}, residual {residual:.1e}",
+        )
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()

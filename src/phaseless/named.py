@@ -1,0 +1,91 @@
+"""A named method, run bare as it was published, and judged afterwards."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from phaseless.answers import Answers
+from phaseless.arrays import TINY, Array, norms
+from phaseless.auto.choice import simplest_model
+from phaseless.auto.run import Run, lit_part
+from phaseless.conditioning.frame import Frame, bare_frame
+from phaseless.diagnostics.verdict import Status
+from phaseless.errors import InputError
+from phaseless.job import Job
+from phaseless.measurements import Chunk
+from phaseless.meter import Budget, Meter
+from phaseless.methods import Method
+from phaseless.methods.loop import iterate
+from phaseless.metrics import relative_error
+from phaseless.problem import Problem
+
+
+def solve_by(method: Method, job: Job) -> Answers:
+    model = replace(simplest_model(job), reference=False)
+    answers, modes = Answers.blank(job, model), model.modes(job)
+    frame = _frame_for(method, job, model.real)
+    for systems in job.measurements.parts():
+        chunk = lit_part(job, systems)
+        if chunk is not None:
+            budget = job.budget()
+            meter = Meter(chunk.systems, budget)
+            problem = Problem.pose(frame, chunk, model.real, modes, meter, job.assumed.tol < 1e-6)
+            if reason := method.refusal(problem):
+                raise InputError(f"{type(method).__name__} {reason}")
+            goal = np.full(len(chunk.y), job.assumed.tol / 2)
+            limit = method.max_iter if job.max_iter is None else job.max_iter
+            end = iterate(method, problem, job.start(problem, job.rng), goal, limit)
+            budget.book(answers.iterations, answers.passes)
+            z = np.where((norms(end["z"].astype(complex)) < 1e6)[:, None, None], end["z"], 0)
+            _judge(job, chunk, problem, z, end["finished"], answers)
+        job.monitor.advance(len(systems))
+    return answers
+
+
+def _frame_for(method: Method, job: Job, real: bool) -> Frame:
+    if not method.projects:
+        return bare_frame(job.prepared.core)
+    frame = job.prepared.frame(real, job.measurements.systems, white=True)
+    if not frame.white:
+        raise InputError(
+            f"{type(method).__name__} projects onto the range of A, which is too large to "
+            "factorise. Use a gradient method such as 'lbfgs', or 'auto'."
+        )
+    return (
+        replace(frame, fast=frame.exact) if job.assumed.tol < 100 * frame.fast.precision else frame
+    )
+
+
+def _judge(
+    job: Job, chunk: Chunk, problem: Problem, z: Array, finished: Array, answers: Answers
+) -> None:
+    """The method's x is right if the best fit near it is right, and is no better.
+
+    This work is not the method's, and is left out of its iterations and passes.
+    """
+    x, systems, tol = problem.to_x(z), chunk.systems, job.assumed.tol
+    counts = answers.iterations.copy(), answers.passes.copy()
+    stricter = replace(job, assumed=replace(job.assumed, tol=tol / 4))
+    run = Run(stricter, answers.model, chunk, Budget(), lambda part, rng: part.to_z(x))
+    if (run.search.fit.error < 0.3).all():
+        run.escalate()
+    run.search.fit.exact |= run.search.fit.residual <= min(tol, 1e-3)
+    run.write(answers)
+    answers.iterations, answers.passes = counts
+
+    seen, error = answers.seen, answers.error[systems]
+    best = answers.x[systems][:, seen]
+    gap = relative_error(x[:, seen], best, axis=1, conjugate=problem.modes == 2)
+    status = answers.status[systems]
+    exact = (status == Status.EXACT) & (gap > np.maximum(tol, error))
+    noisy = (status == Status.FITTED) & (gap > 2 * error)
+    short = exact | noisy | (status == Status.STALLED)
+    status[short] = np.where(finished, Status.STALLED, Status.MAX_ITER)[short]  # type: ignore[arg-type]
+    answers.status[systems], answers.x[systems] = status, x
+    answers.error[systems] = np.fmin(np.hypot(error, gap), 2**0.5)
+    answers.background[systems] = answers.outliers[systems] = 0
+
+    rows = 1 if problem.frame.rows is None else problem.frame.rows
+    measured = np.sqrt(np.maximum(problem.y, 0)) / rows
+    miss = np.sqrt(problem.power(z, precise=True)) / rows - measured
+    answers.residual[systems] = np.sqrt(problem.mean(miss**2) / (problem.mean(measured**2) + TINY))

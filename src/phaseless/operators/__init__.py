@@ -1,0 +1,10 @@
+"""What the instrument does: the linear map A in y ≈ |Ax|²."""
+
+from phaseless.operators.base import Operator
+from phaseless.operators.coded_diffraction import CodedDiffraction
+from phaseless.operators.convert import as_operator
+from phaseless.operators.dense import Dense
+from phaseless.operators.functions import check_adjoint
+from phaseless.operators.sparse import Sparse
+
+__all__ = ["CodedDiffraction", "Dense", "Operator", "Sparse", "as_operator", "check_adjoint"]

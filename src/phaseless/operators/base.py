@@ -1,0 +1,206 @@
+"""The contract between an instrument and the solvers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, Shape, floating, is_single, numeric
+from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import in_lanes
+from phaseless.operators.layout import Layout
+from phaseless.operators.probing import estimate_energy
+
+
+class Operator(ABC):
+    """A linear map, seen as a sequence of blocks of rows.
+
+    A subclass sets three attributes and writes `forward_block` and `adjoint_block`. The rest
+    has working defaults, which it may replace with what it knows.
+    """
+
+    input_shape: Shape
+    output_shape: Shape
+    dtype: np.dtype[Any]
+
+    threaded = False
+    """Blocks may run side by side, so the operator gains nothing from BLAS's own threads."""
+
+    has_entries = False
+    """`to_matrix` costs nothing."""
+
+    diagonal_gram = False
+    """AᴴA is diagonal, also after its frames are scaled."""
+
+    @abstractmethod
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        """Rows of A on a stack (vectors, n): a new, contiguous array of z's precision."""
+
+    @abstractmethod
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        """Add these rows' part of Aᴴu to `out` (vectors, n). May overwrite u."""
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        """Ranges of rows whose work on so many vectors stays in cache."""
+        return [slice(0, self.shape[0])]
+
+    @staticmethod
+    def from_functions(
+        forward: Callable[[Array], ArrayLike],
+        adjoint: Callable[[Array], ArrayLike],
+        input_shape: int | Shape,
+        output_shape: int | Shape,
+    ) -> "Operator":
+        """An operator from two functions of one signal each. A wrong adjoint is refused."""
+        from phaseless.operators.functions import Functions
+
+        return Functions(forward, adjoint, input_shape, output_shape)
+
+    # What users call: shaped arrays, with or without batch axes.
+
+    def forward(self, x: ArrayLike) -> Array:
+        """A x."""
+        x = numeric(x, "x")
+        layout = self.layout(x.shape, self.input_shape, "x")
+        return layout.unstack(self._mapped(self.apply, layout.stack(x)), self.output_shape)
+
+    def adjoint(self, u: ArrayLike) -> Array:
+        """Aᴴ u."""
+        u = numeric(u, "u")
+        layout = self.layout(u.shape, self.output_shape, "u")
+        return layout.unstack(self._mapped(self.apply_adjoint, layout.stack(u)), self.input_shape)
+
+    def __matmul__(self, x: ArrayLike) -> Array:
+        return self.forward(x)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.input_shape} -> {self.output_shape}, {self.dtype})"
+
+    def layout(self, shape: Shape, core: Shape, name: str) -> Layout:
+        """Batch axes trail for a map between vectors, as in `lstsq`, and lead otherwise."""
+        return Layout.of(shape, core, len(self.input_shape + self.output_shape) > 2, name)
+
+    def _mapped(self, function: Callable[[Array], Array], stack: Array) -> Array:
+        if stack.dtype.kind == "c" and not self.is_complex:
+            return self._mapped(function, stack.real) + 1j * self._mapped(function, stack.imag)
+        single = is_single(self.dtype) and is_single(stack.dtype)
+        return function(stack.astype(floating(single=single, is_complex=self.is_complex)))
+
+    # What solvers call: flat stacks, complex exactly when the operator is.
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return prod(self.output_shape), prod(self.input_shape)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype.kind == "c"
+
+    def apply(self, z: Array) -> Array:
+        """A on the last axis."""
+        stack = z.reshape(-1, z.shape[-1])
+        blocks = self.blocks(len(stack))
+        if len(blocks) == 1:
+            return self.forward_block(stack, blocks[0]).reshape(*z.shape[:-1], -1)
+        u = np.empty((len(stack), self.shape[0]), z.dtype)
+
+        def lane(run: Sequence[slice]) -> None:
+            for rows in run:
+                u[:, rows] = self.forward_block(stack, rows)
+
+        self._in_lanes(lane, blocks)
+        return u.reshape(*z.shape[:-1], -1)
+
+    def apply_adjoint(self, u: Array) -> Array:
+        """Aᴴ on the last axis."""
+        return self.backproject(u, None)[0]
+
+    def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
+        """The second half of `sweep`, for a method that must see all of u = A z first."""
+        stack = u.reshape(-1, u.shape[-1])
+        return self._gather(lambda rows: stack[:, rows].copy(), u, stage)
+
+    def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        """Aᴴφ(A z) for z (systems, modes, n), and the sums of `Pointwise.apply`."""
+        stack = z.reshape(-1, z.shape[2])
+        return self._gather(lambda rows: self.forward_block(stack, rows), z, stage)
+
+    def _gather(
+        self, field: Callable[[slice], Array], like: Array, stage: Pointwise | None
+    ) -> tuple[Array, Array]:
+        lead = like.shape[:-1]
+        vectors = prod(lead)
+
+        def lane(run: Sequence[slice]) -> tuple[Array, Any]:
+            out, sums = np.zeros((vectors, self.shape[1]), like.dtype), None
+            for rows in run:
+                u = field(rows)
+                if stage is not None:
+                    part = stage.apply(u.reshape(*lead, -1), rows)
+                    sums = part if sums is None else sums + part
+                self.adjoint_block(u, rows, out)
+            return out.reshape(*lead, -1), sums
+
+        return add_lanes(self._in_lanes(lane, self.blocks(vectors)))
+
+    def _in_lanes(self, lane: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
+        return in_lanes(lane, blocks) if self.threaded else [lane(blocks)]
+
+    # What the operator declares. The defaults assume nothing, and find out by applying it.
+
+    @cached_property
+    def row_energy(self) -> Array:
+        """Squared row norms. A shorter array gives one value for each equal run of rows."""
+        return estimate_energy(self.apply, self.shape[1], self.working_dtype)
+
+    def column_energy(self, weight: Array) -> Array:
+        """The diagonal of Aᴴ diag(weight) A; `weight` may be short, like `row_energy`."""
+        root = np.sqrt(self.per_row(weight))
+        energy = estimate_energy(
+            lambda u: self.apply_adjoint(u * root), self.shape[0], self.working_dtype
+        )
+        return np.broadcast_to(energy, self.shape[1])
+
+    def is_generic(self) -> bool:
+        """Whether rows are so unrelated that spare equations make an exact fit unique."""
+        return False
+
+    def compact(self, vectors: int) -> tuple["Operator", Array]:
+        """A cheaper, less precise B and row factors s with A ≈ diag(s) B; s may be short."""
+        return self, np.ones(1)
+
+    @property
+    def precision(self) -> float:
+        """The relative error of one application in `working_dtype`."""
+        return float(np.finfo(self.working_dtype).eps)
+
+    @cached_property
+    def working_dtype(self) -> np.dtype[Any]:
+        return floating(single=is_single(self.dtype), is_complex=self.is_complex)
+
+    def to_matrix(self) -> Array:
+        """All entries."""
+        return self.apply(np.eye(self.shape[1], dtype=self.working_dtype)).T
+
+    def mixups(self) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+        """Likely mistakes in the order of y: a description, and what undoes it on a stack."""
+        yield "y is in the reverse order of the operator's output", lambda y: y[:, ::-1]
+        yield "y lags one row (or frame) behind the operator", lambda y: np.roll(y, -1, axis=1)
+        yield "y is one row (or frame) ahead of the operator", lambda y: np.roll(y, 1, axis=1)
+
+    def per_row(self, values: Array) -> Array:
+        """Spell a short array out, to one value a row."""
+        return np.repeat(values, self.shape[0] // len(values))
+
+
+def add_lanes(lanes: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:
+    """Add up the threads' shares of a sweep, in order."""
+    out, sums = lanes[0]
+    for more, more_sums in lanes[1:]:
+        out += more
+        sums = None if sums is None else sums + more_sums
+    return out, sums

@@ -1,0 +1,134 @@
+"""Far-field diffraction of an object behind known masks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, Seed, Shape, abs2, flat_real, floating, is_single, numeric
+from phaseless.backends import memory
+from phaseless.backends.threads import for_each, in_lanes, split_evenly
+from phaseless.errors import InputError
+from phaseless.operators.base import Operator
+from phaseless.operators.functions import as_shape
+
+_BLOCK = 1 << 16  # complex entries that stay in a core's own cache
+
+
+class CodedDiffraction(Operator):
+    """Frame l is `fftn(masks[l] * x, norm="ortho")`, for x of 1, 2 or 3 dimensions.
+
+    With `centered`, zero frequency lies mid-frame, where `fftshift` puts it.
+    """
+
+    threaded = True
+    diagonal_gram = True
+
+    def __init__(self, masks: ArrayLike, centered: bool = False) -> None:
+        self.masks = numeric(masks, "masks")
+        if not 2 <= self.masks.ndim <= 4 or not self.masks.size:
+            raise InputError(
+                f"masks has shape {self.masks.shape}, but must be (number of masks, *shape of x) "
+                "for x of 1, 2 or 3 dimensions. Write one mask as masks[None]."
+            )
+        self.centered = centered
+        self.output_shape, self.input_shape = self.masks.shape, self.masks.shape[1:]
+        self.dtype = floating(single=is_single(self.masks.dtype), is_complex=True)
+        self._axes = tuple(range(-len(self.input_shape), 0))
+        # A shift of the spectrum is a ramp on the object, which costs nothing once in the masks.
+        self._codes = self.masks * _centring_ramp(self.input_shape) if centered else self.masks
+        if not np.isfinite(self.row_energy).all():
+            raise InputError("masks holds NaN or infinity. Set pixels that pass no light to 0.")
+
+    @classmethod
+    def random(cls, shape: int | Shape, n_masks: int, rng: Seed = None) -> "CodedDiffraction":
+        """Masks drawn uniformly from 1, i, −1 and −i, as in Chen and Candès (2017)."""
+        size = (*as_shape(n_masks, "n_masks"), *as_shape(shape, "shape"))
+        return cls(np.array([1, 1j, -1, -1j])[np.random.default_rng(rng).integers(4, size=size)])
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        m, n = self.shape
+        frames = split_evenly(len(self.masks), m * vectors // _BLOCK)
+        return [slice(run.start * n, run.stop * n) for run in frames]
+
+    def _codes_of(self, rows: slice) -> Array:
+        return self._codes[rows.start // self.shape[1] : rows.stop // self.shape[1]]
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        from scipy.fft import fftn
+
+        signals = z.reshape(-1, 1, *self.input_shape)
+        waves = np.multiply(signals, self._codes_of(rows), dtype=z.dtype, order="C")
+        return fftn(waves, axes=self._axes, norm="ortho", overwrite_x=True).reshape(len(z), -1)
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        from scipy.fft import ifftn
+
+        spectra = u.reshape(len(u), -1, *self.input_shape)
+        waves = ifftn(spectra, axes=self._axes, norm="ortho", overwrite_x=True)
+        waves *= self._codes_of(rows).conj()
+        out += (waves[:, 0] if waves.shape[1] == 1 else waves.sum(axis=1)).reshape(out.shape)
+
+    def _double(self, frame: int) -> Array:
+        return self.masks[frame].astype(np.promote_types(self.masks.dtype, float), copy=False)
+
+    @cached_property
+    def row_energy(self) -> Array:
+        def mean_square(frame: int) -> float:
+            pairs = flat_real(self._double(frame)[None])[0]
+            return pairs @ pairs / self.shape[1]
+
+        return np.array(for_each(mean_square, range(len(self.masks))))
+
+    def column_energy(self, weight: Array) -> Array:
+        count = len(self.masks)
+        share = weight.reshape(count, -1).mean(axis=1) if len(weight) > 1 else weight.repeat(count)
+        lanes = in_lanes(
+            lambda run: sum(share[i] * abs2(self._double(i)) for i in run), range(count)
+        )
+        return np.ravel(sum(lanes))
+
+    def is_generic(self) -> bool:
+        sample = self.masks.reshape(len(self.masks), -1)[:, :: self.shape[1] // 4096 + 1]
+        if not sample.all():
+            return False
+        unit = sample / np.linalg.norm(sample.astype(complex), axis=1, keepdims=True)
+        return np.count_nonzero(abs(unit @ unit.conj().T) > 0.9) == len(unit)
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        if not memory.fits(8 * self.shape[0]):
+            return super().compact(vectors)
+        scale = np.sqrt(self.row_energy.max())
+        twin = copy(self)
+        twin.dtype = twin.working_dtype = np.dtype(np.complex64)
+        twin.masks = twin._codes = codes = np.empty(self.masks.shape, np.complex64)
+        twin.row_energy = self.row_energy / scale**2
+        for_each(
+            lambda i: np.multiply(self._codes[i], 1 / scale, out=codes[i], casting="same_kind"),
+            range(len(codes)),
+        )
+        return twin, np.array([scale])
+
+    def mixups(self) -> Iterator[tuple[str, Callable[[Array], Array]]]:
+        axes = self._axes
+        shift = np.fft.fftshift if self.centered else np.fft.ifftshift
+        where = "in the corner" if self.centered else "mid-frame"
+        yield (
+            f"zero frequency is {where}: use centered={not self.centered}",
+            lambda y: shift(y, axes),
+        )
+        offsets = [1 - size % 2 if self.centered else 1 for size in self.input_shape]
+        yield (
+            "the masks are conjugated, or the frames turned by 180°: use masks.conj()",
+            lambda y: np.roll(np.flip(y, axes), offsets, axes),
+        )
+        if len(axes) == 2 and self.input_shape[0] == self.input_shape[1]:
+            yield "the frames are transposed", lambda y: y.mT
+        yield from super().mixups()
+
+
+def _centring_ramp(shape: Shape) -> Array:
+    grids = np.ix_(*(np.arange(size) * (size // 2) % size / size for size in shape))
+    return np.exp(2j * np.pi * sum(grids))

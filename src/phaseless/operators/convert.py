@@ -1,0 +1,35 @@
+"""Whatever the user calls A, as an `Operator`."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Shape
+from phaseless.operators.base import Operator
+from phaseless.operators.dense import Dense
+from phaseless.operators.functions import Functions
+from phaseless.operators.sparse import Sparse
+
+
+def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
+    """Wrap an array, a sparse matrix, or a SciPy or PyLops `LinearOperator`.
+
+    A PyLops operator keeps its own N-dimensional shapes if `y_shape` shows that they are in use.
+    """
+    if isinstance(A, Operator):
+        return A
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(A):
+        return Sparse(A)
+    if not hasattr(A, "matvec"):
+        return Dense(A)
+    inputs, outputs = (A.shape[1],), (A.shape[0],)
+    if getattr(A, "dimsd", None) == y_shape:
+        inputs, outputs = A.dims, A.dimsd
+    dtype = np.promote_types(A.dtype, float)  # some cast their result to the type of their input
+    return Functions(
+        lambda x: A.matvec(x.ravel().astype(np.promote_types(dtype, x.dtype))).reshape(outputs),
+        lambda u: A.rmatvec(u.ravel()).reshape(inputs),
+        inputs,
+        outputs,
+    )

@@ -1,0 +1,184 @@
+"""A matrix in memory, of any order and numeric type."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import (
+    Array,
+    abs2,
+    fixed_rng,
+    flat_real,
+    floating,
+    gaussian,
+    is_single,
+    numeric,
+)
+from phaseless.backends import memory
+from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import cores, for_each, split, split_evenly
+from phaseless.errors import InputError
+from phaseless.operators.base import Operator, add_lanes
+
+# Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
+FUSE_FROM = 1 << 22
+FUSED_VECTORS = 6  # from here on, matrix products are faster
+_BLOCK = 1 << 19  # entries of A, or of A z, that are worked on at a time
+
+
+class Dense(Operator):
+    threaded = True
+    has_entries = True
+
+    def __init__(self, matrix: ArrayLike) -> None:
+        if np.ma.is_masked(matrix):
+            raise InputError("A has masked entries. Fill them, and leave their rows out of y.")
+        self.matrix = numeric(matrix, "A")
+        if self.matrix.ndim != 2 or not self.matrix.size:
+            raise InputError(
+                f"A has shape {self.matrix.shape}, but must be a matrix with one row for each "
+                "measurement and one column for each unknown. For a stack of patterns use "
+                "A.reshape(len(A), -1); for masks before an FFT, operators.CodedDiffraction."
+            )
+        self.output_shape, self.input_shape = self.matrix.shape[:1], self.matrix.shape[1:]
+        self.dtype = self.matrix.dtype
+
+    def rows(self, rows: slice, dtype: np.dtype[np.generic]) -> Array:
+        """Some rows in a floating type; only so much is ever converted at once."""
+        return self.matrix[rows].astype(dtype, copy=False)
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        return z @ self.rows(rows, z.dtype).T
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        if self.is_complex:
+            out += (np.conjugate(u, out=u) @ self.rows(rows, u.dtype)).conj()
+        else:
+            out += u @ self.rows(rows, u.dtype)
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        m, n = self.shape
+        if m * n * vectors < 2 * _BLOCK:
+            return [slice(0, m)]
+        # Matrix products need some hundred rows to reach their speed.
+        height = max(_BLOCK // max(n, vectors), min(16 * vectors, 512))
+        return split_evenly(m, max(2, m // height))
+
+    def fuses(self, vectors: int) -> bool:
+        """Whether a sweep of so many vectors gains from the compiled kernel."""
+        parts = 1 + self.is_complex
+        return self.shape[0] * self.shape[1] * parts >= FUSE_FROM and (
+            vectors * parts <= FUSED_VECTORS
+        )
+
+    def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        matrix = self.matrix
+        if not (
+            self.fuses(z.shape[0] * z.shape[1])
+            and matrix.flags.c_contiguous
+            and matrix.dtype.isnative
+            and matrix.dtype.char not in "egG"
+        ):
+            return super().sweep(z, stage)
+        from phaseless.backends import kernels
+
+        pairs = flat_real(matrix)
+        with cores() as count:
+            lanes = split(len(matrix), count)
+            return add_lanes(for_each(lambda r: kernels.dense_sweep(stage, pairs, z, r), lanes))
+
+    @cached_property
+    def row_energy(self) -> Array:
+        def energy(rows: slice) -> Array:
+            pairs = flat_real(self.rows(rows, floating(single=False, is_complex=self.is_complex)))
+            with np.errstate(over="ignore", invalid="ignore"):  # reported by whoever asked
+                return np.vecdot(pairs, pairs)
+
+        return np.concatenate(for_each(energy, self.blocks(1)))
+
+    def column_energy(self, weight: Array) -> Array:
+        weight, double = self.per_row(weight), floating(single=False, is_complex=self.is_complex)
+        parts = for_each(lambda rows: weight[rows] @ abs2(self.rows(rows, double)), self.blocks(1))
+        return np.sum(parts, axis=0)
+
+    def is_generic(self) -> bool:
+        m, n = self.shape
+        # Repeated rows, up to a factor, give equal moduli for any vector.
+        sample = self.matrix[:: max(1, m // 4096), : min(n, 32)].astype(complex)
+        if not sample.all():
+            return False
+        probe = gaussian(fixed_rng(), sample.shape[1:], complex)
+        energy = np.vecdot(sample, sample).real
+        moduli = np.sort(abs2(sample @ probe) / energy)
+        if np.count_nonzero(np.diff(moduli) <= 1e-9 * moduli[1:]) > 0.02 * len(moduli):
+            return False
+        # Complex rows that are real but for a phase cannot tell x from its conjugate.
+        return not (self.is_complex and abs(sample[0] @ sample[0]) > 0.999 * energy[0])
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        if not self.fuses(vectors):
+            scale = np.sqrt(self.row_energy.max())
+            packed = self.pack(self.shape[1], lambda rows: self.matrix[rows] / scale, vectors)
+            return (packed[0], packed[1] * scale) if packed else super().compact(vectors)
+        single = is_single(self.dtype) or self.dtype.itemsize == 1
+        dtype = floating(single=single, is_complex=self.is_complex)
+        packed = self.pack(self.shape[1], lambda rows: self.rows(rows, dtype), vectors)
+        if packed is None:
+            return super().compact(vectors)
+        self.row_energy = packed[2]  # spares a second read of A
+        return packed[:2]
+
+    def pack(
+        self, width: int, source: Callable[[slice], Array], vectors: int
+    ) -> tuple["Dense", Array, Array] | None:
+        """Store rows derived from these in the form that sweeps fastest, if memory allows.
+
+        Returns the copy, the row factors that restore it, and the squared norms of the rows.
+        """
+        size = self.shape[0] * width * (1 + self.is_complex)
+        if self.fuses(vectors):
+            if not memory.fits(2 * size):
+                return None
+            codes = Quantised(self, width, source)
+            return codes, codes.step, codes.source_energy
+        if not memory.fits(4 * size):
+            return None
+        matrix = np.empty((self.shape[0], width), floating(single=True, is_complex=self.is_complex))
+        for_each(lambda rows: np.copyto(matrix[rows], source(rows)), self.blocks(width))
+        pairs = flat_real(matrix)
+        return Dense(matrix), np.ones(1), np.vecdot(pairs, pairs)
+
+    def to_matrix(self) -> Array:
+        return self.matrix
+
+
+class Quantised(Dense):
+    """Rows rounded to 16-bit integers: a quarter of a double matrix to read on each pass."""
+
+    def __init__(self, like: Dense, width: int, source: Callable[[slice], Array]) -> None:
+        from phaseless.backends import kernels
+
+        m = like.shape[0]
+        self.output_shape, self.input_shape = (m,), (width,)
+        self.dtype = floating(single=True, is_complex=like.is_complex)
+        self.matrix = np.empty((m, width * (1 + like.is_complex)), np.int16)
+        self.step, self.source_energy = np.empty(m), np.empty(m)
+        for_each(
+            lambda rows: kernels.quantise(
+                flat_real(source(rows)),
+                self.matrix[rows],
+                self.step[rows],
+                self.source_energy[rows],
+            ),
+            like.blocks(1),
+        )
+
+    def rows(self, rows: slice, dtype: np.dtype[np.generic]) -> Array:
+        return self.matrix[rows].astype(np.empty(0, dtype).real.dtype).view(dtype)
+
+    @cached_property
+    def precision(self) -> float:
+        rounding = np.vecdot(self.step, self.step) * self.matrix.shape[1] / 12
+        return float(np.sqrt(rounding / self.source_energy.sum()))

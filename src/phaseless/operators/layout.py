@@ -1,0 +1,47 @@
+"""Between the user's axes and the solver's stacks, which hold one flat system a row."""
+
+from dataclasses import dataclass
+from math import prod
+
+from phaseless.arrays import Array, Shape
+from phaseless.errors import InputError
+
+
+@dataclass(frozen=True)
+class Layout:
+    batch: Shape
+    leading: bool
+
+    @staticmethod
+    def of(shape: Shape, core: Shape, leading: bool, name: str) -> "Layout":
+        """Find the batch axes of an array whose single systems have the shape `core`."""
+        first, last = shape[: len(core)], shape[-len(core) :]
+        if (last if leading else first) == core:
+            return Layout(shape[: -len(core)] if leading else shape[len(core) :], leading)
+        remedy = f"A batch adds axes {'before' if leading else 'after'} that."
+        if core in (first, last) or shape == core[::-1]:
+            remedy += f" Transpose {name}."
+        elif prod(shape) == prod(core):
+            remedy += f" Reshape {name}."
+        else:
+            remedy += f" Check that {name} belongs to this A, and that A is not transposed."
+        raise InputError(f"{name} has shape {shape}, but A needs {core}. {remedy}")
+
+    @property
+    def systems(self) -> int:
+        return prod(self.batch)
+
+    def stack(self, array: Array) -> Array:
+        """(systems, entries); a view where NumPy can make one."""
+        if self.leading:
+            return array.reshape(self.systems, -1)
+        return array.reshape(-1, self.systems).T
+
+    def unstack(self, stack: Array, core: Shape) -> Array:
+        if self.leading:
+            return stack.reshape(self.batch + core)
+        return stack.T.reshape(core + self.batch)
+
+    def signal_axes(self, core: Shape) -> tuple[int, ...]:
+        start = len(self.batch) if self.leading else 0
+        return tuple(range(start, start + len(core)))

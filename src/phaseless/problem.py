@@ -1,0 +1,179 @@
+"""What a method works on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, floating, gaussian, is_single, power_of, take
+from phaseless.backends.pointwise import Pointwise
+from phaseless.conditioning import Frame
+from phaseless.measurements import Chunk
+from phaseless.meter import Meter
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Systems y ≈ Σ over modes of |A z|² that share A, in units where all is of order one.
+
+    The entries of A have unit mean square and y has mean 1, so ‖z‖ ≈ 1. An estimate z has the
+    shape (systems, modes, n), and y (systems, m). A complex x behind a real A is two real modes.
+    """
+
+    frame: Frame
+    y: Array
+    weight: Array | None  # 1 where an entry of y is used, else 0; None if all are
+    censored: Array | None
+    unit: Array  # x = √unit · frame.columns · z
+    modes: int
+    dtype: np.dtype[Any]  # of z
+    meter: Meter
+    pedestal: Array | None = None  # a known background, already taken off y
+    confidence: Array | None = None  # the user's weights
+    origin: Array | None = None  # see `anchored`
+    offset: Array | None = None
+
+    @staticmethod
+    def pose(
+        frame: Frame, chunk: Chunk, real: bool, modes: int, meter: Meter, double: bool = False
+    ) -> "Problem":
+        used = chunk.used
+        if frame.lit is not None:
+            used = np.broadcast_to(frame.lit, chunk.y.shape) if used is None else used & frame.lit
+        y = chunk.y if frame.rows is None else chunk.y * frame.rows**2
+        single = is_single(frame.fast.working_dtype) and not double
+        dtype = floating(single=single, is_complex=frame.fast.is_complex and not real)
+        weight = None if used is None else used.astype(np.float32)
+        known = meter, chunk.pedestal, chunk.weights
+        raw = Problem(frame, y, weight, chunk.censored, np.ones(len(y)), modes, dtype, *known)
+        return raw.in_units_of(raw.mean(y if y.min() >= 0 else np.maximum(y, 0)))
+
+    def in_units_of(self, level: Array) -> "Problem":
+        """The same problem with y divided by `level`, and z by its root."""
+        level = np.where(level > 0, level, 1)
+        scale = 1 / level[:, None]
+        pedestal = None if self.pedestal is None else self.pedestal * scale
+        return replace(self, y=self.y * scale, unit=self.unit * level, pedestal=pedestal)
+
+    def without(self, background: Array, outlier: Array) -> "Problem":
+        """Less a background that is flat on the detector, and with some entries left out."""
+        rows, weight = self.frame.rows, self.weight
+        if outlier.any():
+            weight = (~outlier).astype(np.float32) * (1 if weight is None else weight)
+        y = self.y - background[:, None] * (1 if rows is None else rows**2)
+        return replace(self, y=np.where(outlier, 0, y), weight=weight)
+
+    def take(self, systems: Array) -> "Problem":
+        """Some of the systems, by index or by flag."""
+        return take(self, systems)
+
+    @property
+    def m(self) -> int:
+        return self.y.shape[1]
+
+    @property
+    def n(self) -> int:
+        return self.frame.fast.shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of z."""
+        return len(self.y), self.modes, self.n
+
+    @property
+    def used(self) -> Array:
+        """The number of measurements in each system."""
+        if self.weight is None:
+            return np.full(len(self.y), float(self.m))
+        return self.weight.sum(axis=1, dtype=float)
+
+    @property
+    def unknowns(self) -> int:
+        """Real degrees of freedom of one system, without those that intensities cannot show."""
+        r = self.modes
+        if self.dtype.kind == "c":
+            return 2 * r * self.n - r * r
+        return r * self.n - r * (r - 1) // 2
+
+    @property
+    def parts(self) -> int:
+        """How many real numbers make up one measured field."""
+        return self.modes * (1 + self.frame.fast.is_complex)
+
+    def mean(self, values: Array) -> Array:
+        """Over each system's measurements."""
+        if self.weight is None:
+            return values.sum(axis=1) / self.m
+        return np.vecdot(values, self.weight) / np.maximum(self.used, 1)
+
+    def working(self, values: Array) -> Array:
+        """Per-measurement values in the precision in which a sweep needs them."""
+        single = is_single(self.dtype) and self.offset is None
+        return values.astype(np.float32 if single else float, copy=False)
+
+    def random(self, rng: np.random.Generator) -> Array:
+        return gaussian(rng, self.shape, self.dtype) / (self.n * self.modes) ** 0.5
+
+    def forward(self, z: Array) -> Array:
+        """A z."""
+        self.meter.passes += 0.5
+        return self.frame.fast.apply(self._widened(z))
+
+    def adjoint(self, u: Array) -> Array:
+        """Aᴴu, in the domain of z."""
+        self.meter.passes += 0.5
+        return self._narrowed(self.frame.fast.apply_adjoint(u))
+
+    def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        """Aᴴφ(A z) in one read of A, with the sums of `Pointwise.apply`."""
+        self.meter.passes += 1
+        g, sums = self.frame.fast.sweep(self._widened(z), stage)
+        return self._narrowed(g), sums
+
+    def backproject(self, u: Array, stage: Pointwise) -> tuple[Array, Array]:
+        """The same from u = A z."""
+        self.meter.passes += 0.5
+        g, sums = self.frame.fast.backproject(u, stage)
+        return self._narrowed(g), sums
+
+    def field(self, z: Array, precise: bool) -> Array:
+        """A z for a z of any precision; if `precise`, by the original A in double."""
+        if not precise:
+            return self.forward(z.astype(self.dtype))
+        self.meter.passes += 0.5
+        exact = self.frame.exact
+        return exact.apply(z.astype(floating(single=False, is_complex=exact.is_complex)))
+
+    def power(self, z: Array, precise: bool = False) -> Array:
+        return power_of(self.field(z, precise))
+
+    def anchored(self, origin: Array) -> "Problem":
+        """The problem for a correction to `origin`, whose field is computed in full precision.
+
+        The rounding of the fast copy of A then touches only the small correction.
+        """
+        return replace(self, origin=origin, offset=self.field(origin, precise=True))
+
+    def _widened(self, z: Array) -> Array:
+        return z + 0j if z.dtype.kind != "c" and self.frame.fast.is_complex else z
+
+    def _narrowed(self, g: Array) -> Array:
+        return (
+            g
+            if g.dtype == self.dtype
+            else np.ascontiguousarray(g if self.dtype.kind == "c" else g.real, self.dtype)
+        )
+
+    def to_x(self, z: Array) -> Array:
+        """Estimates (systems, entries of x) in the user's units."""
+        z = z if self.origin is None else self.origin + z
+        x = self.frame.columns.expand(z * np.sqrt(self.unit)[:, None, None])
+        return x[:, 0] if self.modes == 1 else x[:, 0] + 1j * x[:, 1]
+
+    def to_z(self, x: Array) -> Array:
+        """The inverse of `to_x`, on the part of x that is seen."""
+        if missing := len(self.frame.columns.seen) - x.shape[1]:  # a reference field
+            x = np.pad(x, ((0, 0), (0, missing)))
+        modes = np.stack([x.real, x.imag], axis=1) if self.modes == 2 else x[:, None]
+        z = self.frame.columns.reduce(modes) / np.sqrt(self.unit)[:, None, None]
+        return z + 0j if self.dtype.kind == "c" else np.ascontiguousarray(z.real)

@@ -1,0 +1,121 @@
+"""The answer."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.answers import Answers
+from phaseless.arrays import Array, abs2, numeric
+from phaseless.diagnostics.message import compose
+from phaseless.errors import InputError
+from phaseless.job import Job
+from phaseless.metrics import align, relative_error
+from phaseless.operators import Operator
+from phaseless.operators.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNoise:
+    """The parameters of `Noise` as the data showed them, in the units of y; 0 where absent."""
+
+    gain: Any
+    read_noise: Any
+    relative: Any
+    background: Any
+    outliers: Any
+    """How many measurements were left out as junk."""
+    reference: Any
+    drift: Array | None
+    """The gain of each row, for the whole batch."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """In a batch, `status` to `passes` are arrays with one entry for each system."""
+
+    x: Array
+    status: Any
+    converged: Any
+    residual: Any
+    """‖√predicted − √y‖ / ‖√y‖ over the measurements used."""
+    error_estimate: Any
+    """The expected `relative_error` of x, found without the truth."""
+    iterations: Any
+    passes: Any
+    """Pairs of A and Aᴴ, with the start, retries and checks."""
+    seen: Array
+    """Which entries of one x the measurements reach."""
+    noise: FittedNoise
+    message: str
+    history: Array
+    """The residual of the running method after each step."""
+    operator: Operator
+    up_to_conjugation: bool
+    _layout: Layout = field(repr=False)
+    _pedestal: Array | None = field(repr=False)
+
+    @staticmethod
+    def of(job: Job, answers: Answers) -> "Result":
+        layout, shape = job.measurements.layout, job.operator.input_shape
+
+        def per_system(values: Array) -> Any:
+            return values.reshape(layout.batch) if layout.batch else values.item()
+
+        noise = (answers.gain, answers.read_noise, answers.relative, answers.background)
+        noise += (answers.outliers.astype(int), answers.reference)  # type: ignore[assignment]
+        return Result(
+            x=layout.unstack(answers.x, shape),
+            status=per_system(answers.status),
+            converged=per_system(np.array([status.converged for status in answers.status])),
+            residual=per_system(answers.residual),
+            error_estimate=per_system(answers.error),
+            iterations=per_system(answers.iterations.astype(int)),
+            passes=per_system(np.ceil(answers.passes).astype(int)),
+            seen=answers.seen.reshape(shape).copy(),
+            noise=FittedNoise(*map(per_system, noise), drift=answers.model.drift),  # type: ignore[misc]
+            message=compose(job, answers),
+            history=np.array(job.monitor.history),
+            operator=job.operator,
+            up_to_conjugation=answers.model.modes(job) == 2,
+            _layout=layout,
+            _pedestal=job.measurements.background,
+        )
+
+    @cached_property
+    def predicted(self) -> Array:
+        """The model's intensities in the shape of y, masked entries too."""
+        layout, noise = self._layout, self.noise
+        u = layout.stack(self.operator @ self.x) + np.reshape(noise.reference, (-1, 1))
+        y = abs2(u) * (1 if noise.drift is None else noise.drift)
+        y = layout.unstack(y + np.reshape(noise.background, (-1, 1)), self.operator.output_shape)
+        return y if self._pedestal is None else y + self._pedestal
+
+    def aligned(self, truth: ArrayLike) -> Array:
+        """x, turned by this problem's symmetries to lie closest to `truth`."""
+        x, truth = self._stacks(truth)
+        turned = align(x, truth, axis=1, conjugate=self.up_to_conjugation)
+        return self._layout.unstack(turned, self.operator.input_shape)
+
+    def error(self, truth: ArrayLike) -> Any:
+        """The relative error of `aligned` on the seen entries; in a batch, of each system."""
+        x, truth = self._stacks(truth)
+        error = np.asarray(relative_error(x, truth, axis=1, conjugate=self.up_to_conjugation))
+        return error.reshape(self._layout.batch) if self._layout.batch else error.item()
+
+    def _stacks(self, truth: ArrayLike) -> tuple[Array, Array]:
+        truth = numeric(truth, "The truth")
+        if truth.shape != self.x.shape:
+            raise InputError(f"The truth has shape {truth.shape}, but x has {self.x.shape}.")
+        return self._layout.stack(self.x), self._layout.stack(truth) * self.seen.ravel()
+
+    def __repr__(self) -> str:
+        status = f"median of {self._layout.systems}" if self._layout.batch else self.status.name
+        return (
+            f"Result: x {self.x.shape} {self.x.dtype}, {status}: "
+            f"residual {np.median(self.residual):.2g}, "
+            f"error about {np.median(self.error_estimate):.2g}, "
+            f"{np.median(self.passes):.0f} passes\n{self.message}"
+        )

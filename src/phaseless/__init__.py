@@ -1,6 +1,6 @@
 """Phase retrieval: recover x from y ≈ |Ax|², and learn whether the answer is right."""
 
-from phaseless import initializers, methods, operators
+from phaseless import initializers, methods, operators, simulate
 from phaseless.conditioning import prepare
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import ConvergenceWarning, InputError
@@ -25,5 +25,6 @@ __all__ = [
     "operators",
     "prepare",
     "relative_error",
+    "simulate",
     "solve",
 ]

@@ -31,7 +31,7 @@ class Answers:
     error: Array
     iterations: Array
     passes: Array
-    spare: Array
+    used: Array
     gain: Array
     read_noise: Array
     relative: Array

@@ -38,7 +38,7 @@ def relative_error(
 
 def mode_distance(z: Array, x: Array) -> Array:
     """Relative distance of stacks (systems, modes, n), up to a unitary mix of the modes."""
-    left, _, right = np.linalg.svd(x @ z.conj().mT)
+    left, _, right = np.linalg.svd(np.nan_to_num(x @ z.conj().mT, posinf=0, neginf=0))
     return norms(left @ right @ z - x) / (norms(x) + TINY)
 
 

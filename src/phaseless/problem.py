@@ -46,14 +46,19 @@ class Problem:
         weight = None if used is None else used.astype(np.float32)
         known = meter, chunk.pedestal, chunk.weights
         raw = Problem(frame, y, weight, chunk.censored, np.ones(len(y)), modes, dtype, *known)
-        return raw.in_units_of(raw.mean(y if y.min() >= 0 else np.maximum(y, 0)))
+        return raw.normalised()[0]
 
     def in_units_of(self, level: Array) -> "Problem":
         """The same problem with y divided by `level`, and z by its root."""
-        level = np.where(level > 0, level, 1)
         scale = 1 / level[:, None]
         pedestal = None if self.pedestal is None else self.pedestal * scale
         return replace(self, y=self.y * scale, unit=self.unit * level, pedestal=pedestal)
+
+    def normalised(self) -> tuple["Problem", Array]:
+        """With y of mean 1 again, and the factor that takes its z back to this problem's."""
+        level = self.mean(self.y if self.y.min() >= 0 else np.maximum(self.y, 0))
+        level[~(level > 0)] = 1
+        return self.in_units_of(level), np.sqrt(level)[:, None, None]
 
     def without(self, background: Array, outlier: Array) -> "Problem":
         """Less a background that is flat on the detector, and with some entries left out."""

@@ -105,10 +105,10 @@ def _judge_zero(job: Job, answers: Answers) -> None:
     frame = job.prepared.frame(answers.model.real, 1)
     chunk = job.measurements.chunk(np.arange(1))
     used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)
-    answers.seen, answers.spare[0] = frame.columns.seen, used - frame.columns.width
+    answers.seen, answers.used[0] = frame.columns.seen, used
     if not chunk.y.any():
         answers.status[0] = (
-            Status.EXACT if frame.determined and answers.spare[0] >= 0 else Status.AMBIGUOUS
+            Status.EXACT if frame.determined and used >= frame.columns.width else Status.AMBIGUOUS
         )
 
 

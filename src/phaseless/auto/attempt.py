@@ -47,6 +47,11 @@ def conclude(
 ) -> Fit:
     goal = goal_for(problem, assumed)
     fit = maximise_likelihood(problem, start, assumed, goal, background, outlier)
+    if problem.modes > 1:
+        # A weak mode moves the intensities only in second order, and is known that much worse.
+        sizes = np.linalg.svd(np.nan_to_num(fit.z), compute_uv=False)
+        weakness = sizes[:, 0] / (3 * sizes[:, -1] + 2 * np.sqrt(fit.error) * sizes[:, 0] + TINY)
+        fit.error *= np.where(sizes[:, -1] > 1e-14 * sizes[:, 0], np.maximum(weakness, 1), 1)
     fit.exact = fit.residual <= max(1.1 * goal[0], 1e-14)
     fit.score[fit.exact] = -np.inf
     fit.heavy_tailed &= ~fit.exact

@@ -7,6 +7,7 @@ import numpy as np
 
 from phaseless.answers import Model
 from phaseless.arrays import Array
+from phaseless.auto.retries import with_second_mode
 from phaseless.auto.run import Run
 from phaseless.diagnostics.shared import shows_reference
 from phaseless.errors import InputError
@@ -19,10 +20,14 @@ def simplest_model(job: Job) -> Model:
     real = not job.prepared.core.is_complex if job.domain == "auto" else job.domain != "complex"
     reference = bool(job.assumed.noise.reference)
     if reference and not job.prepared.core.has_entries:
-        raise InputError(
-            "A reference field needs A as an array. Add a column of ones to A instead."
-        )
+        raise InputError("A reference field needs A as an array. Add a column of ones to A instead.")
     return Model(real, reference)
+
+
+def _hides_a_mode(run: Run) -> Array:
+    """The part of x that a real model leaves out shows as a background, or as junk."""
+    fit = run.search.fit
+    return ~fit.exact & ((fit.has_background & (fit.background > 0)) | fit.heavy_tailed)
 
 
 def richer_models(run: Run) -> Iterator[Model]:
@@ -30,17 +35,16 @@ def richer_models(run: Run) -> Iterator[Model]:
     job, model, fit = run.job, run.model, run.search.fit
     if fit.exact.all() or run.search.cut_short:
         return
-    room = fit.spare.max()
-    # The part of x that a real model leaves out shows as a background.
+    room = run.problem.used.max() - run.problem.unknowns
     may_be_complex = job.domain == "auto" and model.real and room > run.problem.n
-    hidden = fit.has_background & (fit.background > 0) & ~fit.exact
-    if may_be_complex and (not run.settled or hidden.any()):
+    if may_be_complex and (not run.settled or _hides_a_mode(run).any()):
         yield replace(model, real=False)
     may_have_reference = job.assumed.noise.reference is None and not model.reference and room > 10
     if may_have_reference and job.measurements.systems > 1 and job.prepared.core.has_entries:
-        if not run.settled or shows_reference(run.problem, fit):
+        lost = np.mean(~run.accepted & ~run.dark) > 0.3
+        if lost or shows_reference(run.problem, fit):
             yield replace(model, reference=True)
-        if may_be_complex and not run.settled:
+        if may_be_complex and lost:
             yield replace(model, real=False, reference=True)
 
 
@@ -48,28 +52,31 @@ def choose_model(job: Job, model: Model, chunk: Chunk, budget: Budget) -> Run:
     """Give every model a quick try before any gets a long one."""
     runs: dict[tuple[bool, bool], Run] = {}
 
-    def run_of(model: Model) -> Run:
-        key = model.real, model.reference
-        if key not in runs:
-            runs[key] = Run(job, model, chunk, budget)
-        return runs[key]
-
-    def best_from(run: Run, thorough: bool) -> Run:
-        if thorough:
-            run.escalate()
+    def best_from(run: Run, effort: int) -> Run:
+        run.escalate(effort)
         for richer in richer_models(run):
-            rival = run_of(richer)
-            if thorough:
-                rival.escalate()
-            if _beats(rival, run):
-                return best_from(rival, thorough)
+            key = richer.real, richer.reference
+            if key not in runs:
+                runs[key] = Run(job, richer, chunk, budget)
+                if richer.reference == run.model.reference:
+                    _seed_second_mode(runs[key], run)
+            runs[key].escalate(min(effort, 1) if run.settled else effort)
+            if _beats(runs[key], run):
+                return best_from(runs[key], effort)
         return run
 
-    best = best_from(run_of(model), thorough=False)
-    if not best.settled:
-        best = best_from(best, thorough=True)
-    best.escalate()
+    best = Run(job, model, chunk, budget)
+    for effort in range(3):
+        best = best_from(best, effort)
     return best
+
+
+def _seed_second_mode(rich: Run, plain: Run) -> None:
+    fit = plain.search.fit
+    if (_hides_a_mode(plain) & (fit.error < 0.3) & ~rich.search.fit.exact).any():
+        z = with_second_mode(plain.problem, np.nan_to_num(fit.z), plain.job.rng)
+        x = plain.problem.to_x(z[:, :1]) + 1j * plain.problem.to_x(z[:, 1:])
+        rich.search.continue_from(rich.problem.to_z(x))
 
 
 def _beats(rich: Run, plain: Run) -> bool:
@@ -88,5 +95,5 @@ def _gains(rich: Run, plain: Run) -> Array:
     new, old = rich.search.fit, plain.search.fit
     extra = rich.problem.unknowns - plain.problem.unknowns
     margin = (10 + 4 * np.sqrt(extra)) / np.maximum(new.spare, 1)
-    credible = rich.accepted | (~plain.accepted & (new.error < 0.3) & (new.spare >= 30))
+    credible = rich.accepted | ((new.error < 0.3) & (new.spare >= max(30, extra)))
     return credible & ~old.exact & (new.score < old.score - margin)

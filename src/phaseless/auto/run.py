@@ -6,6 +6,7 @@ import numpy as np
 
 from phaseless.answers import Answers, Model
 from phaseless.arrays import TINY, Array, norms, take
+from phaseless.auto.rivals import mark_rivals
 from phaseless.auto.search import Search
 from phaseless.diagnostics.darkness import is_empty, looks_like_noise
 from phaseless.diagnostics.verdict import Status, is_accepted, judge
@@ -14,8 +15,6 @@ from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
 from phaseless.problem import Problem
-
-_SMALL = 32  # with fewer unknowns, a search goes smoothly whatever the structure of A
 
 
 def lit_part(job: Job, systems: Array) -> Chunk | None:
@@ -60,21 +59,23 @@ class Run:
     def settled(self) -> bool:
         return bool((self.accepted | self.dark).all())
 
-    def escalate(self) -> None:
-        stuck = not self.problem.frame.white and self.search.doubtful().any()
+    def escalate(self, effort: int = 2) -> None:
+        stuck = effort and not self.problem.frame.white and self.search.doubtful().any()
         if stuck and self.prepared.can_whiten and not self.search.cut_short:
             self._begin(white=True)
-        self.search.escalate()
+        self.search.escalate(effort)
 
     def estimates(self) -> Array:
         return self.problem.to_x(self.search.fit.z)
 
     def write(self, answers: Answers) -> None:
         search, problem, systems = self.search, self.problem, self.chunk.systems
-        self._check_uniqueness()
+        determined = problem.frame.determined and self.prepared.linked
+        if determined:
+            mark_rivals(search, self.prepared.generic)
         fit, n = search.fit, answers.x.shape[1]
         error = search.sharpen()
-        status = judge(fit, problem.frame.determined, search.cut_short)
+        status = judge(fit, determined, search.cut_short)
         x = np.nan_to_num(self.estimates()) if not np.isfinite(fit.z).all() else self.estimates()
         if not fit.exact.all():
             error = np.hypot(error, self._note_noise(answers))
@@ -82,37 +83,24 @@ class Run:
         if not problem.frame.determined:
             error = np.maximum(error, np.sqrt(1 - problem.n / problem.frame.columns.seen.sum()))
             answers.findings.add("dependent")
+        elif not determined:
+            error = np.maximum(error, 1)
+            answers.findings.add("unlinked")
         elif fit.rival.any():
             answers.findings.add("rival")
         if fit.background.any() or fit.outlier.any():
-            answers.background[systems] = fit.background * problem.unit
+            real = abs(fit.background) > 30 * fit.exact * fit.residual  # else only rounding
+            answers.background[systems] = real * fit.background * problem.unit
             answers.outliers[systems] = fit.outlier.sum(axis=1)
         if self.dark.any():
             status[self.dark], x[self.dark] = Status.NO_SIGNAL, 0
         answers.x[systems], answers.seen = x[:, :n], problem.frame.columns.seen[:n]
         if self.model.reference:
             answers.reference[systems] = x[:, n]
-        answers.status[systems], answers.spare[systems] = status, fit.spare
+        answers.status[systems], answers.used[systems] = status, problem.used
         answers.residual[systems] = fit.residual
         answers.error[systems] = np.fmin(error, 2**0.5)
         self.budget.book(answers.iterations, answers.passes)
-
-    def _check_uniqueness(self) -> None:
-        search, problem = self.search, self.problem
-        scarce = search.fit.spare.min() < problem.unknowns
-        odd = search.was_hard or problem.frame.probed_badly or problem.n <= _SMALL
-        if not problem.frame.determined or not (scarce or odd or not self.prepared.generic):
-            return
-        # An ambiguity lies in A, so one system shows it for all that use the same rows.
-        systems = np.flatnonzero(self.accepted)
-        if len(systems):
-            first = systems[[search.fit.error[systems].argmin()]]
-            search.look_for_rivals(first)
-            others = systems[systems != first[0]]
-            if not search.fit.rival.any():
-                others = others[search.fit.spare[others] < 0.8 * search.fit.spare[first[0]]]
-            if len(others):
-                search.look_for_rivals(others)
 
     def _note_noise(self, answers: Answers) -> Array:
         """Record the noise in the units of y. Returns the error that no averaging removes."""

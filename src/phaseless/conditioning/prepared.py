@@ -55,22 +55,24 @@ class Prepared(Operator):
         return self.core.is_generic()
 
     @cached_property
+    def linked(self) -> bool:
+        return self.generic or self.core.is_linked()
+
+    @cached_property
     def with_reference(self) -> "Prepared":
         """One more unknown: a field that reaches every measurement alike."""
         matrix = self.core.to_matrix()
         return Prepared(Dense(np.column_stack([matrix, np.ones(len(matrix), matrix.dtype)])))
 
     def restricted(self, rows: Array) -> "Prepared":
-        """Itself, unless the other rows were all that saw some entry of x."""
+        """Itself, unless the other rows may be all that see or link some entries of x."""
         if self.generic:
             return self
         core = self.core
-        lost = (core.column_energy(rows * 1.0) == 0) & (core.column_energy(np.ones(1)) > 0)
-        if not lost.any():
-            return self
         if core.has_entries:
             return Prepared(Dense(core.to_matrix() * rows[:, None]))
-        return Prepared(Rescaled(core, rows * 1.0))
+        lost = (core.column_energy(rows * 1.0) == 0) & (core.column_energy(np.ones(1)) > 0)
+        return Prepared(Rescaled(core, rows * 1.0)) if lost.any() else self
 
     @property
     def can_whiten(self) -> bool:

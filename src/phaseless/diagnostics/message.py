@@ -13,8 +13,10 @@ from phaseless.job import Job
 FINDINGS = {
     "dependent": "The columns of A are not independent, so a part of x is not determined: "
     "add other rows, or remove the repeated columns.",
-    "rival": "A different x fits as well: A has an ambiguity of its own (repeated rows, unlinked "
-    "blocks, a plain Fourier transform). Add measurements of another kind.",
+    "unlinked": "x falls into parts that no row of A sees together, so their relative phase is "
+    "lost: add rows that span the parts.",
+    "rival": "A different x fits as well, as happens with repeated rows or a plain Fourier "
+    "transform: add measurements of another kind.",
     "misfit": "The residual is far above the noise, so the model is off: check the calibration "
     "of A. The error estimate allows for that.",
     "negative": "The best real x has negative entries beyond its error: try domain='real'.",
@@ -26,7 +28,7 @@ def compose(job: Job, answers: Answers) -> str:
     parts = [
         _headline(answers, counts),
         *_causes(job, answers, counts),
-        *(text for key, text in FINDINGS.items() if key in answers.findings),
+        *(text for key, text in FINDINGS.items() if key in answers.findings and not answers.mixup),
         *_remarks(job, answers),
     ]
     return " ".join(parts)
@@ -49,7 +51,7 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
         return
     failed = (answers.status == Status.STALLED) | (answers.status == Status.AMBIGUOUS)
     unknowns = np.count_nonzero(answers.seen) * (1 if answers.model.real else 2)
-    have = int(np.median(answers.spare[failed])) + unknowns - (not answers.model.real)
+    have = int(np.median(answers.used[failed]))
     real_matrix = not job.prepared.core.is_complex
     if have < 2 * unknowns + 10:
         yield (
@@ -76,7 +78,7 @@ def _remarks(job: Job, answers: Answers) -> Iterator[str]:
     if answers.model.modes(job) == 2:
         yield "A is real, so x is found only up to complex conjugation, in each system."
     if unseen := len(answers.seen) - np.count_nonzero(answers.seen):
-        yield f"No measurement reaches {unseen} of the {len(answers.seen)} entries of x; they are 0."
+        yield f"No measurement reaches {unseen} of the {len(answers.seen)} entries of x, left at 0."
     found = job.measurements.irregularities()
     if clipped := found.pop("clipped", 0):
         yield f'{clipped} values are clipped, and were read as "at least".'

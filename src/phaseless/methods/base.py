@@ -40,7 +40,7 @@ class Method(ABC):
 
     def stopping_rule(self, problem: Problem, state: Any, goal: Array) -> "StoppingRule":
         """`goal` is the wanted distance of z from the method's limit."""
-        return Settling(goal, state.z.copy(), np.zeros(len(goal)))
+        return Settling(goal, state.z.copy(), state.z.copy(), np.zeros(len(goal)))
 
     def refusal(self, problem: Problem) -> str | None:
         """Why the method cannot work on this problem, if so."""
@@ -61,8 +61,9 @@ class Settling(StoppingRule):
     """Sums the steps still to come as a geometric series, from two windows of iterations."""
 
     goal: Array
-    earlier: Array
-    moved: Array
+    earlier: Array  # z, a window ago
+    long_ago: Array  # z, ten windows ago
+    moved: Array  # over the last window
     window: int = 5
 
     def finished(self, problem: Problem, state: State, iteration: int) -> Array | None:
@@ -72,7 +73,10 @@ class Settling(StoppingRule):
         rate = np.minimum(moved / (self.moved + TINY), 1 - 1e-3)
         ahead = 2 * moved * np.maximum(rate, 0.5) / (1 - rate)
         self.earlier, self.moved = state.z.copy(), moved
-        # On noisy data there is no use in settling far below the noise, and trimming never does.
-        residual = np.sqrt(state.rss / problem.m)
-        rounding = 4 * np.finfo(state.z.dtype).eps
-        return (ahead <= np.fmax(self.goal, 3e-3 * residual)) | ~(moved > rounding)
+        residual = np.sqrt(state.rss / problem.m)  # there is no use in settling far below it
+        done = ahead <= np.fmax(self.goal, 3e-3 * residual)
+        if iteration % (10 * self.window) == 0:
+            # On noisy data, equations keep crossing a trimming rule: z trembles but goes nowhere.
+            done |= (norms(state.z - self.long_ago) < 2 * moved) & (moved < 0.05 * residual)
+            self.long_ago = self.earlier
+        return done | ~(moved > 4 * np.finfo(state.z.dtype).eps)

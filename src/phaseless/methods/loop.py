@@ -17,7 +17,7 @@ def iterate(
     max_iter: int,
     keep: tuple[str, ...] = ("z",),
 ) -> dict[str, Array]:
-    """Run a method from z. Returns the fields `keep` of each system's last state, and `finished`."""
+    """Run a method from z. Returns `finished`, and the fields `keep` of the last states."""
     count = len(z)
     active = np.arange(count)
     outcome = {"finished": np.zeros(count, bool)}

@@ -10,17 +10,25 @@ from phaseless.methods.base import Method, State
 from phaseless.problem import Problem
 
 
-def phase_confidence(x: Array, parts: int) -> Array:
-    """The mean cosine between a field of known modulus and a guess of it with concentration x."""
-    if parts == 1:
-        return np.tanh(x)
-    from scipy.special import i0e, i1e
+def phase_doubt(x: Array, parts: int) -> Array:
+    """1 − the mean cosine between a field of known modulus and a guess of concentration x.
 
-    return i1e(x) / i0e(x)
+    That is 1 − tanh x for a real field, and 1 − I₁(x)/I₀(x) for a complex one. The latter is a
+    fit in the form of Amos's bounds, good to 0.3% and many times faster than the Bessel functions.
+    """
+    if parts == 1:
+        decay = np.exp(-2 * np.minimum(x, 40))
+        return 2 * decay / (1 + decay)
+    x = np.minimum(x, 1e9)
+    square = x * x
+    excess = 0.75 + (1.5 + 0.1289 * square) / (1 + square * (0.2511 + 0.02316 * square))
+    root = np.sqrt(square + excess)
+    return (0.5 + excess / (root + x)) / (0.5 + root)
 
 
 @dataclass
 class Messages(State):
+    u: Array  # A z
     amplitudes: Array
     guess: Array  # of A x, from all but each entry's own measurement
     variance: Array  # of the guess
@@ -28,33 +36,46 @@ class Messages(State):
 
 def posterior(problem: Problem, state: Messages) -> tuple[Array, Array]:
     """The mean of A x given the guess and y, and its variance as a share of the guess's."""
-    modulus, variance = np.sqrt(power_of(state.guess) + DARK), state.variance[:, None]
-    concentration = problem.parts * state.amplitudes * modulus / variance
-    confidence = phase_confidence(concentration, problem.parts)
-    factor = state.amplitudes * confidence / modulus
-    # Far above 1, the confidence has no digits left; its limit does.
-    doubt = np.where(
-        concentration > 1e3, (problem.parts - 1) / concentration, 1 - confidence * confidence
-    )
-    share = state.amplitudes**2 * doubt / variance
+    modulus, measured = np.sqrt(power_of(state.guess) + DARK), state.amplitudes
+    product, variance = measured * modulus, state.variance
+    # A step of expectation maximisation keeps the variance true to the data, noise included.
+    doubt = phase_doubt(product * each(problem.parts / variance, product), problem.parts)
+    variance = state.variance = problem.mean((measured - modulus) ** 2 + 2 * product * doubt) + DARK
+    doubt = phase_doubt(product * each(problem.parts / variance, product), problem.parts)
+    factor = measured * (1 - doubt) / modulus
+    share = measured**2 * doubt * (2 - doubt) / each(variance, doubt)
     if problem.weight is not None:
         factor, share = np.where(problem.weight, factor, 1), np.where(problem.weight, share, 1)
     return factor[:, None] * state.guess, share.mean(axis=1)
 
 
+def _shrunk(problem: Problem, z: Array, noise: Array) -> tuple[Array, Array]:
+    """The Wiener filter for an isotropic x, and the mean share that it lets through.
+
+    The spread of A's singular values is what takes the threshold below that of a white prior.
+    """
+    variances, axes = problem.frame.columns.isotropic_prior
+    shares = (variances / (variances + noise[:, None])).astype(z.real.dtype)
+    if axes is None:
+        return z * shares[:, None], shares.mean(axis=1)
+    axes = axes.astype(z.dtype if axes.dtype.kind == "c" else z.real.dtype, copy=False)
+    along = (z.reshape(-1, problem.n).conj() @ axes).conj().reshape(z.shape) * shares[:, None]
+    return (along.reshape(-1, problem.n) @ axes.T).reshape(z.shape), shares.mean(axis=1)
+
+
 @dataclass(frozen=True)
 class VAMP(Method):
-    """Generalised vector AMP (Schniter, Rangan and Fletcher 2016) with a Gaussian prior on A x."""
+    """Generalised vector AMP (Schniter, Rangan and Fletcher 2016), for x of Gaussian entries."""
 
-    damping: float = 0.8
+    damping: float = 0.9
     """The share of each new message that is taken."""
 
     projects = True
 
     def init(self, problem: Problem, z: Array) -> Messages:
-        guess = problem.forward(z * each(0.5 / norms(z), z))
-        variance = np.full(len(z), 0.75, z.real.dtype)
-        return Messages(z, np.full(len(z), np.nan), amplitudes_of(problem), guess, variance)
+        z = z * each(0.5 / norms(z), z)
+        u, nothing = problem.forward(z), np.full(len(z), np.nan)
+        return Messages(z, nothing, u, amplitudes_of(problem), u, np.full(len(z), 0.75))
 
     def step(self, problem: Problem, state: Messages, iteration: int) -> Messages:
         mean, share = posterior(problem, state)
@@ -62,22 +83,19 @@ class VAMP(Method):
         message = (mean - each(share, mean) * state.guess) / each(1 - share, mean)
         noise = state.variance * share / (1 - share)
 
+        # The share of all fields that lies in the range of A.
         filled = problem.n * problem.modes * (1 + (problem.dtype.kind == "c"))
-        filled /= problem.m * problem.parts  # the share of the fields that the range of A holds
-        shrink = 1 / (1 + filled * noise)
-        z = problem.adjoint(message) * each(shrink / problem.m, mean)
-        u = problem.forward(z)
-        kept = filled * shrink
-        guess = (u - each(kept, u) * message) / each(1 - kept, u)
+        filled /= problem.m * problem.parts  # type: ignore[assignment]
+        fitted = state.z + problem.adjoint(message - state.u) / problem.m
+        state.z, retained = _shrunk(problem, fitted, filled * noise)
+        state.u = problem.forward(state.z)
+        kept = np.minimum(filled * retained, 0.99)
+        guess = (state.u - each(kept, mean) * message) / each(1 - kept, mean)
+        variance = noise * kept / (1 - kept)
 
-        gap = np.sqrt(power_of(u)) - state.amplitudes
-        rss = problem.mean(gap * gap) * problem.m
-        # The variance is read off the data: its own recursion drifts at finite sizes.
-        gap = np.sqrt(power_of(guess)) - state.amplitudes
-        predicted = noise * kept / (1 - kept)
-        variance = np.maximum(predicted, problem.mean(gap * gap) * problem.parts)
         taken = self.damping
         state.guess = taken * guess + (1 - taken) * state.guess
         state.variance = (taken * variance**0.5 + (1 - taken) * state.variance**0.5) ** 2 + DARK
-        state.z, state.rss = z, rss
+        gap = np.sqrt(power_of(state.u)) - state.amplitudes
+        state.rss = problem.mean(gap * gap) * problem.m
         return state

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from phaseless import losses
-from phaseless.arrays import TINY, Array, norms
+from phaseless.arrays import Array, norms
 from phaseless.initializers import Start
 from phaseless.losses.least_squares import amplitudes_of
 from phaseless.methods.lbfgs import LBFGS
@@ -29,23 +29,23 @@ def quantile(problem: Problem, values: Array, share: Array | float) -> Array:
 
 
 def robust_search(
-    problem: Problem, start: Start, rng: np.random.Generator
+    problem: Problem, start: Start, brightest: float, rng: np.random.Generator
 ) -> tuple[Descent, Array]:
     """Minimise a Cauchy loss of amplitudes whose width follows the residual down.
 
+    The start ignores the entries above the quantile `brightest`: junk is rarely dark.
     Returns the estimate, and the entries that it disowns.
     """
     # A Gaussian field of one part has a median intensity of 0.455, one of two parts 0.693.
-    level = quantile(problem, problem.y, 0.5) / (0.455 if problem.parts == 1 else 0.693)
+    level = quantile(problem, problem.y, brightest / 2) / (0.455 if problem.parts == 1 else 0.693)
     level = np.where(level > 0, level, 1)
     scaled = problem.in_units_of(level)
-    used = np.ones_like(scaled.y, np.float32) if problem.weight is None else problem.weight
-    plausible = used * (scaled.y < (12 if problem.parts == 1 else 8))
     scaled = replace(scaled, y=np.clip(scaled.y, 0, 1e6))
-    likely = replace(scaled, weight=plausible)
-    typical = likely.mean(likely.y) + TINY
-    z = start(likely.in_units_of(typical), rng)
-    z = z * np.sqrt(typical).astype(z.real.dtype)[:, None, None]
+    used = np.ones_like(scaled.y, np.float32) if problem.weight is None else problem.weight
+    cut = np.minimum(quantile(scaled, scaled.y, brightest), 12 if problem.parts == 1 else 8)
+    likely, back = replace(scaled, weight=used * (scaled.y <= cut[:, None])).normalised()
+    z = start(likely, rng) * back
+    z = iterate(LBFGS(), replace(scaled, weight=likely.weight), z, np.zeros(len(z)), 8)["z"]
 
     target, goal = amplitudes_of(scaled), np.full(len(z), 1e-4)
     fitted = np.minimum(problem.unknowns / np.maximum(problem.used, 1), 0.4)

@@ -169,6 +169,10 @@ class Operator(ABC):
         """Whether rows are so unrelated that spare equations make an exact fit unique."""
         return False
 
+    def is_linked(self) -> bool:
+        """False if x is known to fall into parts that share no row, and so no phase."""
+        return True
+
     def compact(self, vectors: int) -> tuple["Operator", Array]:
         """A cheaper, less precise B and row factors s with A ≈ diag(s) B; s may be short."""
         return self, np.ones(1)

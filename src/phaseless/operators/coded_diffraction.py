@@ -113,12 +113,6 @@ class CodedDiffraction(Operator):
 
     def mixups(self) -> Iterator[tuple[str, Callable[[Array], Array]]]:
         axes = self._axes
-        shift = np.fft.fftshift if self.centered else np.fft.ifftshift
-        where = "in the corner" if self.centered else "mid-frame"
-        yield (
-            f"zero frequency is {where}: use centered={not self.centered}",
-            lambda y: shift(y, axes),
-        )
         offsets = [1 - size % 2 if self.centered else 1 for size in self.input_shape]
         yield (
             "the masks are conjugated, or the frames turned by 180°: use masks.conj()",

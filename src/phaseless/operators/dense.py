@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import (
+    TINY,
     Array,
     abs2,
-    fixed_rng,
     flat_real,
     floating,
-    gaussian,
     is_single,
     numeric,
 )
@@ -21,6 +20,7 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import cores, for_each, split, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator, add_lanes
+from phaseless.operators.sparse import is_connected
 
 # Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
 FUSE_FROM = 1 << 22
@@ -104,18 +104,25 @@ class Dense(Operator):
         return np.sum(parts, axis=0)
 
     def is_generic(self) -> bool:
-        m, n = self.shape
-        # Repeated rows, up to a factor, give equal moduli for any vector.
-        sample = self.matrix[:: max(1, m // 4096), : min(n, 32)].astype(complex)
+        first = self.matrix[0]
+        few = 4 if len(np.unique(abs(first[:8].real))) == 8 else 24  # 0 and 1 need more to differ
+        wide = self.shape[1] > 2 * few
+        sample = np.hstack([self.matrix[:, :few], self.matrix[:, -few:]]) if wide else self.matrix
         if not sample.all():
-            return False
-        probe = gaussian(fixed_rng(), sample.shape[1:], complex)
-        energy = np.vecdot(sample, sample).real
-        moduli = np.sort(abs2(sample @ probe) / energy)
-        if np.count_nonzero(np.diff(moduli) <= 1e-9 * moduli[1:]) > 0.02 * len(moduli):
+            present = (sample != 0).astype(np.float32)
+            if (present.T @ present).min() < 8:  # rows that see both of two entries
+                return False
+        # Rows that repeat, up to a factor, give equal moduli for any vector.
+        sample = sample.astype(complex)
+        energy = np.vecdot(sample, sample).real + TINY
+        moduli = np.sort(abs2(sample @ np.exp(1j * np.arange(sample.shape[1]) ** 2)) / energy)
+        if np.count_nonzero(moduli[1:] <= moduli[:-1] * (1 + 1e-9)) > 0.02 * len(moduli):
             return False
         # Complex rows that are real but for a phase cannot tell x from its conjugate.
         return not (self.is_complex and abs(sample[0] @ sample[0]) > 0.999 * energy[0])
+
+    def is_linked(self) -> bool:
+        return bool(self.matrix[0].all()) or is_connected(self.matrix != 0)
 
     def compact(self, vectors: int) -> tuple[Operator, Array]:
         if not self.fuses(vectors):

@@ -50,6 +50,11 @@ class Diagonal:
         """How much `expand` magnifies the energy of a random vector."""
         return float(np.mean(self.scale**2))
 
+    @cached_property
+    def isotropic_prior(self) -> tuple[Array, Array | None]:
+        """The variances of w, of mean 1, if x is isotropic; and their axes, if not w's own."""
+        return self.scale**-2 / np.mean(self.scale**-2), None
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -81,6 +86,13 @@ class Basis:
     def mean_square(self) -> float:
         pairs = flat_real(self.matrix[None])[0]
         return float(pairs @ pairs / self.width)
+
+    @cached_property
+    def isotropic_prior(self) -> tuple[Array, Array | None]:
+        unit = self.matrix / np.sqrt(self.mean_square)
+        squares, axes = np.linalg.eigh(unit.conj().T @ unit)
+        variances = 1 / np.maximum(squares, 1e-14 * squares[-1])
+        return variances / variances.mean(), axes
 
 
 class Rescaled(Operator):

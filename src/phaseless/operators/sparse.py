@@ -51,5 +51,20 @@ class Sparse(Operator):
         weight = self.per_row(weight)
         return np.sum([weight[rows] @ self._squares(rows) for rows in self._rows], axis=0)
 
+    def is_linked(self) -> bool:
+        from scipy.sparse import vstack
+
+        return is_connected(vstack(list(self._parts.values())) != 0)
+
     def to_matrix(self) -> Array:
         return np.concatenate([part.toarray() for part in self._parts.values()])
+
+
+def is_connected(pattern: Any) -> bool:
+    """Whether shared rows join all the columns that have entries."""
+    from scipy.sparse import block_array, csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = csr_array(pattern)
+    labels = connected_components(block_array([[None, links.T], [links, None]]), directed=False)[1]
+    return len(np.unique(labels[links.indices])) <= 1

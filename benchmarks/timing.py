@@ -1,0 +1,38 @@
+"""Timing beside a baseline, in the same run."""
+
+import time
+
+import numpy as np
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def median_times(*works, repeats=5):
+    """Each work is warmed up once. They then take turns, so that all meet the same machine."""
+    for work in works:
+        work()
+    return np.median([[seconds(work) for work in works] for _ in range(repeats)], axis=0)
+
+
+def show(duration):
+    return f"{duration:.2f} s" if duration >= 1 else f"{1e3 * duration:.3g} ms"
+
+
+def conjugate_gradients(A, b, steps, watch=None):
+    """Plain NumPy CG on the normal equations: two products with A a step, and no copy of it."""
+    residual = (b.conj() @ A).conj()
+    x, direction, size = np.zeros_like(residual), residual, np.vdot(residual, residual).real
+    for step in range(1, steps + 1):
+        image = A @ direction
+        length = size / np.vdot(image, image).real
+        x = x + length * direction
+        if step == steps or (watch and watch(x)):
+            return step
+        residual = residual - length * (image.conj() @ A).conj()
+        size, old = np.vdot(residual, residual).real, size
+        direction = residual + size / old * direction
+    return steps

@@ -1,0 +1,105 @@
+"""Other ways to a fit, each of which cures one cause of failure."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from phaseless.arrays import Array, norms
+from phaseless.auto.attempt import MOST_ITERATIONS, attempt, conclude
+from phaseless.diagnostics.fit import Fit
+from phaseless.diagnostics.residuals import Assumptions
+from phaseless.initializers import Optimal, Start
+from phaseless.methods import VAMP
+from phaseless.methods.loop import iterate
+from phaseless.methods.refinement import Descent, descend
+from phaseless.methods.robust import quantile, robust_search
+from phaseless.metrics import mode_distance
+from phaseless.problem import Problem
+
+Retry: TypeAlias = Callable[[Problem, Fit, Assumptions, Generator], Fit | None]
+
+CAREFUL = Optimal(angle=0.1)
+_TOGETHER = 1 << 21  # measurements, over all the starts that run as one batch
+
+
+def descend_from_each(problem: Problem, starts: Sequence[Array], goal: float) -> list[Descent]:
+    k, ends = len(problem.y), []
+    group = max(1, _TOGETHER // problem.y.size)
+    for first in range(0, len(starts), group):
+        z = np.concatenate(starts[first : first + group])
+        copies = problem.take(np.arange(len(z)) % k)
+        end = descend(copies, z, np.full(len(z), goal), MOST_ITERATIONS)
+        ends += [Descent(*(v[i : i + k] for v in end)) for i in range(0, len(z), k)]
+    return ends
+
+
+def restart(*starts: Start) -> Retry:
+    """For local minima. Starts that end in one place are votes for it."""
+
+    def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+        clean, back = problem.without(old.background, old.outlier).normalised()
+        guesses = [np.nan_to_num(old.z) / back, *(start(clean, rng) for start in starts)]
+        ends = descend_from_each(clean, guesses, 1e-4)
+        residuals = np.nan_to_num([end.residual for end in ends], nan=np.inf)
+        index = residuals.argmin(axis=0), np.arange(len(back))
+        best = Descent(*(np.array(values)[index] for values in zip(*ends, strict=True)))
+        start = best._replace(z=best.z * back)
+        new = conclude(problem, start, assumed, old.background, old.outlier)
+        agree = [mode_distance(end.z, best.z) < new.error for end in ends]
+        new.votes = agree[0] * old.votes + np.sum(agree[1:], axis=0)
+        return new
+
+    return retry
+
+
+def pass_messages(start: Start) -> Retry:
+    """For scarce measurements."""
+
+    def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+        steps = int(np.clip(60 * problem.unknowns / max(old.spare.min(), 1), 40, 400))
+        z = iterate(VAMP(), problem, start(problem, rng), np.full(len(old.z), 1e-3), steps)["z"]
+        return attempt(problem, np.nan_to_num(z), assumed)
+
+    return retry
+
+
+def robust(start: Start, brightest: float) -> Retry:
+    """For junk in y."""
+
+    def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+        end, outlier = robust_search(problem, start, brightest, rng)
+        return conclude(problem, end, assumed, np.zeros(len(old.z)), outlier)
+
+    return retry
+
+
+def above_floor(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit | None:
+    """For a strong background, which hides the dark entries on which a search relies."""
+    floor, none = quantile(problem, problem.y, 0.04), np.zeros_like(old.outlier)
+    if not (floor > 0.15).any():
+        return None
+    raised, back = problem.without(floor, none).normalised()
+    end = descend(raised, CAREFUL(raised, rng), np.full(len(floor), 1e-3), 100)
+    return conclude(problem, end._replace(z=end.z * back), assumed, floor, none)
+
+
+def nearly_one_mode(fit: Fit) -> Array:
+    sizes = np.linalg.svd(np.nan_to_num(fit.z), compute_uv=False)
+    return sizes[:, 1] < 0.1 * sizes[:, 0]
+
+
+def one_mode(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+    """For a second mode that should vanish, and does so only slowly. Once zero, it stays zero."""
+    z = np.zeros_like(old.z)
+    z[:, 0] = np.linalg.svd(old.z, full_matrices=False)[2][:, 0] * norms(old.z)[:, None]
+    return attempt(problem, z, assumed)
+
+
+def with_second_mode(problem: Problem, z: Array, rng: Generator) -> Array:
+    """Two modes from a fit with one: what that leaves over is the intensity of the other."""
+    rest = np.maximum(problem.y - problem.power(z, precise=True), 0)
+    leftover, back = replace(problem, y=rest).normalised()
+    return np.concatenate([z, CAREFUL(leftover, rng) * back], axis=1)

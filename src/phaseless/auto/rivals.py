@@ -1,0 +1,51 @@
+"""Where the structure of A might allow two answers, see whether other starts find the second."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from phaseless.arrays import Array
+from phaseless.auto.retries import descend_from_each
+from phaseless.auto.search import Search
+from phaseless.diagnostics.verdict import is_accepted
+from phaseless.metrics import mode_distance
+
+_SMALL = 32  # with fewer unknowns, a search goes smoothly whatever the structure of A
+_ROUGH = 1e-4
+
+
+def mark_rivals(search: Search, generic: bool) -> None:
+    fit, problem = search.fit, search.problem
+    odd = not generic or problem.frame.probed_badly or problem.n <= _SMALL
+    # An ambiguity lies in A, so the easiest system speaks for all that use as many rows.
+    if not (odd or search.was_hard.all() or fit.spare.min() < problem.unknowns):
+        return
+    systems = np.flatnonzero(is_accepted(fit))
+    if len(systems):
+        first = systems[[fit.error[systems].argmin()]]
+        _challenge(search, first)
+        others = systems[systems != first[0]]
+        if not fit.rival.any():
+            others = others[fit.spare[others] < 0.8 * fit.spare[first[0]]]
+        if len(others):
+            _challenge(search, others)
+
+
+def _challenge(search: Search, systems: Array) -> None:
+    fit, part = search.fit.take(systems), search.problem.take(systems)
+    part = replace(part, meter=part.meter.aside())
+    part, back = part.without(fit.background, fit.outlier).normalised()
+    z, rng = fit.z / back, search.rng
+    # A nearby start finds a valley of answers; the others find separate ones.
+    starts = [z, z + 0.3 * part.random(rng)]
+    starts += [part.random(rng) for _ in range(7 if part.n <= _SMALL else 1)]
+    for goal in (_ROUGH, max(min(search.assumed.tol, _ROUGH), 1e-7)):
+        own, *ends = descend_from_each(part, starts, goal)
+        level = own.residual**2 * (1 + 6 / fit.spare) + 10 * goal**2
+        apart = np.array([mode_distance(end.z, own.z) * (end.residual**2 <= level) for end in ends])
+        apart[apart < np.maximum(3 * fit.error, 1e-3)] = 0
+        starts = [own.z] + [end.z for end, far in zip(ends, apart, strict=True) if far.any()]
+        if len(starts) == 1:
+            return
+    search.fit.rival[systems] = apart.any(axis=0)
+    search.fit.error[systems] = np.maximum(fit.error, apart.max(axis=0))

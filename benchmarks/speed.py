@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.fft
 
-from benchmarks.timing import conjugate_gradients, median_times, show
+from benchmarks.timing import beside_baseline, conjugate_gradients, median_times, show
 from phaseless import Status, simulate, solve
 from phaseless.operators import CodedDiffraction
 
@@ -55,7 +55,7 @@ def dense(kind, tol, target, peer):
     A, x, y = gaussian(16_000, 2_000, kind)
     b = A @ x
     steps = conjugate_gradients(A, b, 99, lambda z: np.linalg.norm(z - x) <= tol * np.linalg.norm(x))
-    ours, cg = median_times(lambda: solve(A, y, tol=tol), lambda: conjugate_gradients(A, b, steps))
+    ours, cg = beside_baseline(lambda: solve(A, y, tol=tol), lambda: conjugate_gradients(A, b, steps))
     ratio = f"{ours / cg:.2f} × NumPy CG ({steps} passes)"
     return *cells(ours, solve(A, y, tol=tol), x), ratio, f"≤ {target}", peer(ours, A, y, x, tol)
 
@@ -63,7 +63,7 @@ def dense(kind, tol, target, peer):
 def masks(kind, peer):
     A, x, y = coded(kind)
     frames = (A.masks * x).astype(np.complex64)
-    ours, pair = median_times(
+    ours, pair = beside_baseline(
         lambda: solve(A, y, tol=1e-5),
         lambda: scipy.fft.ifft2(scipy.fft.fft2(frames, workers=-1), workers=-1),
     )
@@ -75,7 +75,7 @@ def batch(peer):
     A, x, y = gaussian(2048, 256, "complex", 2000)
     B, X = A.astype(np.complex64), x.astype(np.complex64)
     adjoint = B.conj().T.copy()
-    ours, pair = median_times(lambda: solve(A, y, tol=1e-5), lambda: adjoint @ (B @ X))
+    ours, pair = beside_baseline(lambda: solve(A, y, tol=1e-5), lambda: adjoint @ (B @ X))
     ratio, theirs = f"{ours / pair:.1f} × a product pair", peer(ours, A, y[:, 0], x[:, 0], 1e-5, 2000)
     return *cells(ours, solve(A, y, tol=1e-5), x), ratio, "≤ 30", theirs
 
@@ -87,7 +87,7 @@ def fibre(peer):
     x = simulate.signal((1024, 16, 16), rng=12) * lit * np.sqrt(200 / 512)
     y = simulate.measure(A, x, gain=1, background=0.05, rng=13).astype(np.uint16)
     B, X = A.astype(np.float32), x.astype(np.complex64).reshape(1024, -1).view(np.float32)
-    ours, pair = median_times(lambda: solve(A, y), lambda: B.T @ (B @ X), repeats=3)
+    ours, pair = beside_baseline(lambda: solve(A, y), lambda: B.T @ (B @ X), repeats=3)
     result = solve(A, y)
     assert result.converged[lit].all() and (result.status[~lit] == Status.NO_SIGNAL).all()
     error = result.error(x)

@@ -18,6 +18,12 @@ def median_times(*works, repeats=5):
     return np.median([[seconds(work) for work in works] for _ in range(repeats)], axis=0)
 
 
+def beside_baseline(work, baseline, repeats=5):
+    """The work meets the machine as the baseline left it; the baseline has warm caches and threads."""
+    first, _, second = median_times(work, baseline, baseline, repeats=repeats)
+    return first, second
+
+
 def show(duration):
     return f"{duration:.2f} s" if duration >= 1 else f"{1e3 * duration:.3g} ms"
 

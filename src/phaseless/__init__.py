@@ -2,6 +2,7 @@
 
 from phaseless import initializers, methods, operators, simulate
 from phaseless.conditioning import prepare
+from phaseless.diagnostics.bounds import cramer_rao
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import ConvergenceWarning, InputError
 from phaseless.losses import Noise
@@ -9,6 +10,7 @@ from phaseless.metrics import align, relative_error
 from phaseless.operators import Operator
 from phaseless.result import Result
 from phaseless.solve import solve
+from phaseless.validation import validate
 from phaseless.version import __version__
 
 __all__ = [
@@ -20,6 +22,7 @@ __all__ = [
     "Status",
     "__version__",
     "align",
+    "cramer_rao",
     "initializers",
     "methods",
     "operators",
@@ -27,4 +30,5 @@ __all__ = [
     "relative_error",
     "simulate",
     "solve",
+    "validate",
 ]

@@ -37,7 +37,9 @@ class Answers:
     relative: Array
     background: Array
     outliers: Array
+    flat_variance: Array  # of an entry without signal: read noise, and shot noise of any flat light
     reference: Array
+    junk: list[tuple[Array, Array]] = field(default_factory=list)  # (systems, rows) of outliers
     findings: set[str] = field(default_factory=set)  # keys of `diagnostics.message.FINDINGS`
     mixup: str | None = None
 
@@ -49,7 +51,7 @@ class Answers:
         floats = [is_single(dtype) for dtype in types if dtype.kind in "fc"]
         single = bool(floats) and all(floats) and job.assumed.tol >= 1e-6
         dtype = floating(single=single, is_complex=not model.real)
-        numbers = np.zeros((10, k))
+        numbers = np.zeros((11, k))
         status = np.full(k, Status.NO_SIGNAL)
         return Answers(
             model, np.zeros((k, n), dtype), np.ones(n, bool), status, *numbers, np.zeros(k, dtype)

@@ -49,7 +49,7 @@ def norms(z: Array) -> Array:
 
 
 def abs2(u: Array) -> Array:
-    return (u * u.conj()).real if u.dtype.kind == "c" else u * u
+    return np.square(np.abs(u) if u.dtype.kind == "c" else u)
 
 
 def power_of(u: Array) -> Array:
@@ -62,9 +62,12 @@ def each(values: Array, like: Array) -> Array:
     return values.astype(like.real.dtype).reshape(-1, *(1,) * (like.ndim - 1))
 
 
+_SEED = np.random.SeedSequence(0x5EED_FA5E)
+
+
 def fixed_rng() -> np.random.Generator:
     """The default stream, apart from the small seeds with which users draw A and x."""
-    return np.random.default_rng(0x5EED_FA5E)
+    return np.random.Generator(np.random.PCG64(_SEED))
 
 
 def gaussian(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:

@@ -1,7 +1,6 @@
 """The arguments of `solve`, checked."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -39,13 +38,6 @@ class Job:
     def budget(self) -> Budget:
         left = 0 if self.monitor.stopped else np.inf if self.max_iter is None else self.max_iter
         return Budget(left, self.monitor.watch)
-
-    @cached_property
-    def sample(self) -> tuple[Array, Array]:
-        """Up to 256 systems from all over the batch, and their contrast."""
-        count = self.measurements.systems
-        systems = np.arange(count)[:: -(-count // 256)]
-        return systems, self.measurements.contrast(systems)
 
 
 def checked_job(

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from phaseless.arrays import Array, Shape, is_single, numeric
+from phaseless.backends.threads import split_evenly
 from phaseless.errors import InputError
 from phaseless.operators import Operator
 
@@ -73,11 +75,7 @@ class Measurements:
     def parts(self) -> list[Array]:
         """The systems, in runs that are solved together."""
         count = -(-self.systems // max(1, _CHUNK // self.m))
-        return (
-            [np.arange(self.systems)]
-            if count == 1
-            else np.array_split(np.arange(self.systems), count)
-        )
+        return [np.arange(run.start, run.stop) for run in split_evenly(self.systems, count)]
 
     def chunk(self, systems: Array) -> Chunk:
         y = _rows(self.values, systems).astype(float, order="C")
@@ -104,6 +102,12 @@ class Measurements:
         sample = self.values[:, :: (self.m >> 7) | 1][systems].astype(float)
         ordered = np.sort(np.nan_to_num(sample, posinf=0, neginf=0), axis=1)
         return ordered[:, ordered.shape[1] * 9 // 10] - ordered[:, ordered.shape[1] * 4 // 10]
+
+    @cached_property
+    def sample(self) -> tuple[Array, Array]:
+        """Up to 256 systems from all over the batch, and their contrast."""
+        systems = np.arange(self.systems)[:: -(-self.systems // 256) | 1]
+        return systems, self.contrast(systems)
 
     def _rows_in_use(self) -> Array | None:
         """The rows that a mask leaves to at least one system; None if that is all."""
@@ -135,7 +139,7 @@ class Measurements:
     def _count(self, entries: Array, systems: Array, kind: str) -> bool:
         if not entries.any():
             return False
-        counts = self._left_out.setdefault(kind, np.zeros(self.systems, int))
+        counts = self._left_out.setdefault(kind, np.zeros(self.systems, np.int32))
         counts[systems] = entries.sum(axis=1)
         return True
 

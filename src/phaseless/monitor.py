@@ -46,7 +46,7 @@ class Monitor:
         self.layout, self.shape, self.tol, self.callback = layout, shape, tol, callback
         self.history: list[float] = []
         self.stopped = False
-        self._finished = 0
+        self.finished = 0  # systems
         self._bar: Any = None
         on_terminal = progress is None and sys.stderr is not None and sys.stderr.isatty()
         self._show_at = 0 if progress else time.monotonic() + _PATIENCE if on_terminal else None
@@ -70,9 +70,6 @@ class Monitor:
         x = problem.to_x(z)[:, : prod(self.shape)].reshape(-1, *self.shape)
         return x if self.layout.batch else x[0]
 
-    def advance(self, systems: int) -> None:
-        self._finished += systems
-
     def _draw(self, residual: float) -> None:
         if self._bar is None:
             from rich.console import Console
@@ -83,7 +80,7 @@ class Monitor:
             self._bar.start()
         total = self.layout.systems
         if total > 1:
-            done, text = self._finished / total, f"{self._finished} of {total} systems, "
+            done, text = self.finished / total, f"{self.finished} of {total} systems, "
         else:
             done, text = np.clip(log(residual + 1e-300) / log(self.tol), 0, 1), ""
         self._bar.update(

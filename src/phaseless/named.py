@@ -38,7 +38,7 @@ def solve_by(method: Method, job: Job) -> Answers:
             budget.book(answers.iterations, answers.passes)
             z = np.where((norms(end["z"].astype(complex)) < 1e6)[:, None, None], end["z"], 0)
             _judge(job, chunk, problem, z, end["finished"], answers)
-        job.monitor.advance(len(systems))
+        job.monitor.finished = systems[-1] + 1
     return answers
 
 
@@ -84,6 +84,7 @@ def _judge(
     answers.status[systems], answers.x[systems] = status, x
     answers.error[systems] = np.fmin(np.hypot(error, gap), 2**0.5)
     answers.background[systems] = answers.outliers[systems] = 0
+    answers.junk.clear()
 
     rows = 1 if problem.frame.rows is None else problem.frame.rows
     measured = np.sqrt(np.maximum(problem.y, 0)) / rows

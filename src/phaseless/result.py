@@ -1,6 +1,6 @@
 """The answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from phaseless.answers import Answers
 from phaseless.arrays import Array, abs2, numeric
+from phaseless.diagnostics.bounds import fitted_error_bars
 from phaseless.diagnostics.message import compose
 from phaseless.errors import InputError
 from phaseless.job import Job
+from phaseless.measurements import Measurements
 from phaseless.metrics import align, relative_error
 from phaseless.operators import Operator
 from phaseless.operators.layout import Layout
@@ -54,8 +56,8 @@ class Result:
     """The residual of the running method after each step."""
     operator: Operator
     up_to_conjugation: bool
-    _layout: Layout = field(repr=False)
-    _pedestal: Array | None = field(repr=False)
+    _measurements: Measurements
+    _answers: Answers
 
     @staticmethod
     def of(job: Job, answers: Answers) -> "Result":
@@ -80,9 +82,13 @@ class Result:
             history=np.array(job.monitor.history),
             operator=job.operator,
             up_to_conjugation=answers.model.modes(job) == 2,
-            _layout=layout,
-            _pedestal=job.measurements.background,
+            _measurements=job.measurements,
+            _answers=answers,
         )
+
+    @property
+    def _layout(self) -> Layout:
+        return self._measurements.layout
 
     @cached_property
     def predicted(self) -> Array:
@@ -91,7 +97,32 @@ class Result:
         u = layout.stack(self.operator @ self.x) + np.reshape(noise.reference, (-1, 1))
         y = abs2(u) * (1 if noise.drift is None else noise.drift)
         y = layout.unstack(y + np.reshape(noise.background, (-1, 1)), self.operator.output_shape)
-        return y if self._pedestal is None else y + self._pedestal
+        known = self._measurements.background
+        return y if known is None else y + known
+
+    @cached_property
+    def used(self) -> Array:
+        """Which entries of y were fitted as they stand: not masked, junk or clipped."""
+        used = np.ones(self._measurements.values.shape, bool)
+        for part in self._measurements.parts():
+            chunk = self._measurements.chunk(part)
+            if chunk.used is not None:
+                used[part] = chunk.used
+            if chunk.censored is not None:
+                used[part] &= ~chunk.censored
+        for entries in self._answers.junk:
+            used[entries] = False
+        return self._layout.unstack(used, self.operator.output_shape)
+
+    def error_bars(self) -> Array:
+        """The standard deviation of each entry of x, from the Fisher information.
+
+        For a complex x, the real and imaginary parts hold those of x's own two parts, at the
+        global phase of `x`. Entries that are not seen get infinity.
+        """
+        used = self._layout.stack(self.used)
+        bars = fitted_error_bars(self.operator, self._measurements, self._answers, used)
+        return self._layout.unstack(bars, self.operator.input_shape)
 
     def aligned(self, truth: ArrayLike) -> Array:
         """x, turned by this problem's symmetries to lie closest to `truth`."""

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, norms
+from phaseless.arrays import TINY, Array, fixed_rng, norms
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.residuals import Assumptions
+from phaseless.initializers.modes import with_weakest_renewed
 from phaseless.methods.refinement import Descent, descend
 from phaseless.methods.reweighting import maximise_likelihood
 from phaseless.problem import Problem
 
 LOOSEST = 1e-3  # a looser fit could not be told from a wrong one
 MOST_ITERATIONS = 400
+_PATIENCE = 20
 
 
 def magnification(problem: Problem, z: Array) -> Array:
@@ -26,7 +28,9 @@ def goal_for(problem: Problem, assumed: Assumptions) -> Array:
 def attempt(problem: Problem, z: Array, assumed: Assumptions) -> Fit:
     """Fit amplitudes, which is all that exact data need, and then model what is left."""
     goal = goal_for(problem, assumed)
-    end = descend(problem, z, goal, MOST_ITERATIONS)
+    end = descend(problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE)
+    if problem.modes > 1 and not end.finished.all():
+        _push_on(problem, end, goal)
     k = len(z)
     exact = end.residual <= 1.1 * goal
     if problem.frame.rows is not None or problem.censored is not None:
@@ -42,17 +46,29 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions) -> Fit:
     return fit
 
 
+def _push_on(problem: Problem, end: Descent, goal: Array) -> None:
+    """A mode that the start has missed is sooner found by a new start than by descent."""
+    slow = ~end.finished
+    lost = slow & (end.residual > 0.01)
+    if lost.any() and problem.meter.budget.iterations_left > 0:
+        end.z[lost] = with_weakest_renewed(problem.take(lost), end.z[lost], fixed_rng())
+    rest = descend(problem.take(slow), end.z[slow], goal[slow], MOST_ITERATIONS)
+    for whole, part in zip(end, rest, strict=True):
+        whole[slow] = part
+
+
 def conclude(
     problem: Problem, start: Descent, assumed: Assumptions, background: Array, outlier: Array
 ) -> Fit:
     goal = goal_for(problem, assumed)
     fit = maximise_likelihood(problem, start, assumed, goal, background, outlier)
+    fit.exact = fit.residual <= max(1.1 * goal[0], 1e-14)
     if problem.modes > 1:
         # A weak mode moves the intensities only in second order, and is known that much worse.
         sizes = np.linalg.svd(np.nan_to_num(fit.z), compute_uv=False)
         weakness = sizes[:, 0] / (3 * sizes[:, -1] + 2 * np.sqrt(fit.error) * sizes[:, 0] + TINY)
-        fit.error *= np.where(sizes[:, -1] > 1e-14 * sizes[:, 0], np.maximum(weakness, 1), 1)
-    fit.exact = fit.residual <= max(1.1 * goal[0], 1e-14)
+        absent = fit.exact & (sizes[:, -1] < 1e-14 * sizes[:, 0])
+        fit.error *= np.where(absent, 1, np.maximum(weakness, 1))
     fit.score[fit.exact] = -np.inf
     fit.heavy_tailed &= ~fit.exact
     # What is left of an exact fit is not averaged down as noise is.

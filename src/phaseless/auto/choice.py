@@ -7,8 +7,9 @@ import numpy as np
 
 from phaseless.answers import Model
 from phaseless.arrays import Array
-from phaseless.auto.retries import with_second_mode
+from phaseless.auto.retries import has_a_faint_mode, may_hide_a_mode
 from phaseless.auto.run import Run
+from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.shared import shows_reference
 from phaseless.errors import InputError
 from phaseless.job import Job
@@ -24,12 +25,6 @@ def simplest_model(job: Job) -> Model:
     return Model(real, reference)
 
 
-def _hides_a_mode(run: Run) -> Array:
-    """The part of x that a real model leaves out shows as a background, or as junk."""
-    fit = run.search.fit
-    return ~fit.exact & ((fit.has_background & (fit.background > 0)) | fit.heavy_tailed)
-
-
 def richer_models(run: Run) -> Iterator[Model]:
     """What else might explain these systems better."""
     job, model, fit = run.job, run.model, run.search.fit
@@ -37,7 +32,7 @@ def richer_models(run: Run) -> Iterator[Model]:
         return
     room = run.problem.used.max() - run.problem.unknowns
     may_be_complex = job.domain == "auto" and model.real and room > run.problem.n
-    if may_be_complex and (not run.settled or _hides_a_mode(run).any()):
+    if may_be_complex and (not run.settled or may_hide_a_mode(fit).any()):
         yield replace(model, real=False)
     may_have_reference = job.assumed.noise.reference is None and not model.reference and room > 10
     if may_have_reference and job.measurements.systems > 1 and job.prepared.core.has_entries:
@@ -50,33 +45,34 @@ def richer_models(run: Run) -> Iterator[Model]:
 
 def choose_model(job: Job, model: Model, chunk: Chunk, budget: Budget) -> Run:
     """Give every model a quick try before any gets a long one."""
-    runs: dict[tuple[bool, bool], Run] = {}
-
-    def best_from(run: Run, effort: int) -> Run:
-        run.escalate(effort)
-        for richer in richer_models(run):
-            key = richer.real, richer.reference
-            if key not in runs:
-                runs[key] = Run(job, richer, chunk, budget)
-                if richer.reference == run.model.reference:
-                    _seed_second_mode(runs[key], run)
-            runs[key].escalate(min(effort, 1) if run.settled else effort)
-            if _beats(runs[key], run):
-                return best_from(runs[key], effort)
-        return run
-
-    best = Run(job, model, chunk, budget)
+    plain = Run(job, model, chunk, budget)
+    tried: dict[tuple[bool, bool], Run] = {}
     for effort in range(3):
-        best = best_from(best, effort)
+        best = plain
+        best.escalate(effort)
+        while richer := _better_than(best, tried, effort):
+            best = richer
+        # Junk, or a second mode that is hardly there, may be a plain fit that went wrong.
+        fit = best.search.fit
+        if best.settled and not (best is not plain and _is_suspect(fit)):
+            break
+    best.escalate()
     return best
 
 
-def _seed_second_mode(rich: Run, plain: Run) -> None:
-    fit = plain.search.fit
-    if (_hides_a_mode(plain) & (fit.error < 0.3) & ~rich.search.fit.exact).any():
-        z = with_second_mode(plain.problem, np.nan_to_num(fit.z), plain.job.rng)
-        x = plain.problem.to_x(z[:, :1]) + 1j * plain.problem.to_x(z[:, 1:])
-        rich.search.continue_from(rich.problem.to_z(x))
+def _is_suspect(fit: Fit) -> bool:
+    return bool((fit.heavy_tailed | (fit.z.shape[1] > 1 and has_a_faint_mode(fit))).any())
+
+
+def _better_than(run: Run, tried: dict[tuple[bool, bool], Run], effort: int) -> Run | None:
+    for model in richer_models(run):
+        key = model.real, model.reference
+        if key not in tried:
+            tried[key] = Run(run.job, model, run.chunk, run.budget)
+        tried[key].escalate(1 if run.settled else effort)
+        if _beats(tried[key], run):
+            return tried[key]
+    return None
 
 
 def _beats(rich: Run, plain: Run) -> bool:
@@ -86,7 +82,7 @@ def _beats(rich: Run, plain: Run) -> bool:
     x = rich.estimates()[:, : plain.prepared.shape[1]]
     if plain.model.real and x.dtype.kind == "c":
         x = (x * np.exp(-0.5j * np.angle(np.sum(x * x, axis=1, keepdims=True)))).real
-    plain.search.continue_from(plain.problem.to_z(np.nan_to_num(x)))
+    plain.search.continue_from(plain.problem.to_z(np.nan_to_num(x)), rich.search.fit)
     return bool(_gains(rich, plain).any())
 
 

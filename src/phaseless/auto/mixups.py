@@ -9,13 +9,12 @@ from phaseless.arrays import TINY, Array
 from phaseless.auto.run import Run
 from phaseless.initializers import Optimal
 from phaseless.methods.refinement import descend
-from phaseless.problem import Problem
 
 
 def find_mixup(run: Run) -> str | None:
     """The mistake, with its remedy, whose undoing makes a poor fit a far better one."""
     fit = run.search.fit
-    poor = ~fit.exact & ~run.dark & (fit.residual > 0.02) & (fit.spare >= 20)
+    poor = ~fit.exact & ~run.dark & (~run.accepted | fit.misshapen) & (fit.spare >= 20)
     if run.search.cut_short or np.count_nonzero(poor) < max(1, np.count_nonzero(~run.dark) / 2):
         return None
     which = np.flatnonzero(poor)[:1]
@@ -25,20 +24,14 @@ def find_mixup(run: Run) -> str | None:
     shape = (1, *run.job.operator.output_shape)
     y = np.maximum(problem.y / rows, 0).reshape(shape)
     accepted = bool(run.accepted[which[0]])
-    model = np.sqrt(problem.power(fit.z[which]) / rows) if accepted else None
     unexplained = 1 - fit.explained[which[0]]
 
     for cause, undo, reorders in _candidates(run, reorderings=not accepted):
         other = undo(y).reshape(1, -1)
-        # A fit that was made for y as it stands should match y far better than any other form.
-        if model is not None and _mismatch(model, other, problem) > 1.5 * _mismatch(
-            model, y, problem
-        ):
-            continue
         trial = replace(problem, y=other * rows)
         if reorders and problem.weight is not None:
             trial = replace(trial, weight=undo(problem.weight.reshape(shape)).reshape(1, -1))
-        trial = trial.in_units_of(trial.mean(trial.y))
+        trial = trial.normalised()[0]
         end = descend(trial, Optimal()(trial, run.job.rng), np.full(1, 1e-3), 60)
         spread = 1 - trial.mean(np.sqrt(trial.y)) ** 2
         left = end.residual**2 * trial.used / fit.spare[which] / (spread + TINY)
@@ -57,11 +50,3 @@ def _candidates(
         yield "y was squared twice: pass its square root", np.sqrt, False
     if reorderings:
         yield from ((cause, undo, True) for cause, undo in run.job.operator.mixups())
-
-
-def _mismatch(model: Array, y: Array, problem: Problem) -> float:
-    """The share of the variance of √y that no straight line in the model's amplitudes explains."""
-    stride = (problem.m >> 14) | 1
-    weight = None if problem.weight is None else problem.weight[0, ::stride]
-    covariance = np.cov(model[0, ::stride], np.sqrt(y.ravel()[::stride]), aweights=weight)
-    return float(1 - covariance[0, 1] ** 2 / (covariance[0, 0] * covariance[1, 1] + TINY))

@@ -1,17 +1,17 @@
 """Other ways to a fit, each of which cures one cause of failure."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from phaseless.arrays import Array, norms
+from phaseless.arrays import Array
 from phaseless.auto.attempt import MOST_ITERATIONS, attempt, conclude
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.residuals import Assumptions
 from phaseless.initializers import Optimal, Start
+from phaseless.initializers.modes import with_weakest_renewed, without_weakest
 from phaseless.methods import VAMP
 from phaseless.methods.loop import iterate
 from phaseless.methods.refinement import Descent, descend
@@ -49,7 +49,7 @@ def restart(*starts: Start) -> Retry:
         start = best._replace(z=best.z * back)
         new = conclude(problem, start, assumed, old.background, old.outlier)
         agree = [mode_distance(end.z, best.z) < new.error for end in ends]
-        new.votes = agree[0] * old.votes + np.sum(agree[1:], axis=0)
+        new.votes = np.maximum(agree[0] * old.votes + np.sum(agree[1:], axis=0, dtype=int), 1)
         return new
 
     return retry
@@ -86,20 +86,21 @@ def above_floor(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator
     return conclude(problem, end._replace(z=end.z * back), assumed, floor, none)
 
 
-def nearly_one_mode(fit: Fit) -> Array:
+def may_hide_a_mode(fit: Fit) -> Array:
+    """A mode that the fit lacks shows as a background, or as junk."""
+    return ~fit.exact & ((fit.has_background & (fit.background > 0)) | fit.heavy_tailed)
+
+
+def has_a_faint_mode(fit: Fit) -> Array:
     sizes = np.linalg.svd(np.nan_to_num(fit.z), compute_uv=False)
-    return sizes[:, 1] < 0.1 * sizes[:, 0]
+    return ~fit.exact & (sizes[:, -1] < 0.1 * sizes[:, 0])
 
 
-def one_mode(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
-    """For a second mode that should vanish, and does so only slowly. Once zero, it stays zero."""
-    z = np.zeros_like(old.z)
-    z[:, 0] = np.linalg.svd(old.z, full_matrices=False)[2][:, 0] * norms(old.z)[:, None]
-    return attempt(problem, z, assumed)
+def drop_weakest_mode(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+    """For a mode that should vanish, and does so only slowly. Once zero, it stays zero."""
+    return attempt(problem, without_weakest(old.z), assumed)
 
 
-def with_second_mode(problem: Problem, z: Array, rng: Generator) -> Array:
-    """Two modes from a fit with one: what that leaves over is the intensity of the other."""
-    rest = np.maximum(problem.y - problem.power(z, precise=True), 0)
-    leftover, back = replace(problem, y=rest).normalised()
-    return np.concatenate([z, CAREFUL(leftover, rng) * back], axis=1)
+def renew_weakest_mode(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+    """For a mode that the start missed."""
+    return attempt(problem, with_weakest_renewed(problem, old.z, rng), assumed)

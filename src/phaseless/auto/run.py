@@ -46,7 +46,7 @@ class Run:
         self.dark = np.zeros(len(self.chunk.y), bool)
         lost = np.flatnonzero(self.search.fit.error > 0.3)
         if len(lost) and job.measurements.systems > 1:
-            bright = np.quantile(job.sample[1], 0.95)
+            bright = np.quantile(job.measurements.sample[1], 0.95)
             dim = job.measurements.contrast(self.chunk.systems[lost]) <= 0.2 * bright
             self.dark[lost] = dim & looks_like_noise(self.chunk, lost)
             self.search.hopeless |= self.dark
@@ -92,6 +92,8 @@ class Run:
             real = abs(fit.background) > 30 * fit.exact * fit.residual  # else only rounding
             answers.background[systems] = real * fit.background * problem.unit
             answers.outliers[systems] = fit.outlier.sum(axis=1)
+            which, rows = np.nonzero(fit.outlier)
+            answers.junk.append((systems[which], rows))
         if self.dark.any():
             status[self.dark], x[self.dark] = Status.NO_SIGNAL, 0
         answers.x[systems], answers.seen = x[:, :n], problem.frame.columns.seen[:n]
@@ -107,11 +109,12 @@ class Run:
         fit, unit, systems = self.search.fit, self.problem.unit, self.chunk.systems
         constant, linear, quadratic = (fit.variance * ~fit.exact[:, None]).T
         stated = self.job.assumed.noise
-        if stated.read_noise != 0:
-            flat = fit.background
-            if self.problem.pedestal is not None:
-                flat = flat + self.problem.pedestal.min(axis=1)
-            constant = np.maximum(constant - linear * np.maximum(flat, 0), 0)
+        pedestal = self.problem.pedestal
+        flat = fit.background + (0 if pedestal is None else pedestal.min(axis=1))
+        shot = linear * np.maximum(flat, 0)
+        constant = constant + shot * (stated.read_noise == 0)
+        answers.flat_variance[systems] = constant * unit**2
+        constant = np.maximum(constant - shot, 0)
         answers.read_noise[systems] = np.sqrt(constant) * unit
         answers.gain[systems], answers.relative[systems] = linear * unit, np.sqrt(quadratic)
 

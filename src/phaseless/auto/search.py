@@ -8,6 +8,7 @@ from phaseless.arrays import Array
 from phaseless.auto import retries
 from phaseless.auto.attempt import attempt, conclude, magnification
 from phaseless.auto.retries import CAREFUL, Retry
+from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.residuals import OUTLIERS_FROM, Assumptions
 from phaseless.diagnostics.verdict import is_accepted
 from phaseless.initializers import Flat, Random, Start
@@ -45,7 +46,9 @@ class Search:
     def _likely(self) -> None:
         problem, stated = self.problem, bool(self.assumed.noise.outliers)
         if problem.modes > 1:
-            self._retry(retries.one_mode, ~self.fit.exact & retries.nearly_one_mode(self.fit))
+            self._retry(retries.drop_weakest_mode, retries.has_a_faint_mode(self.fit))
+            missed = retries.has_a_faint_mode(self.fit) | retries.may_hide_a_mode(self.fit)
+            self._retry(retries.renew_weakest_mode, missed & ~self.hopeless | self.doubtful())
         self._robustly(CAREFUL, 1, self.fit.heavy_tailed | stated)
         if problem.frame.white:
             self._retry(retries.pass_messages(CAREFUL), self.doubtful() & (self.fit.error > 0.2))
@@ -68,10 +71,11 @@ class Search:
             wanted = wanted & roomy & ~self.fit.exact & ~self.hopeless
             self._retry(retries.robust(start, brightest), wanted)
 
-    def continue_from(self, z: Array) -> None:
-        """Try a hint, for the systems that are not exact."""
+    def continue_from(self, z: Array, other: Fit) -> None:
+        """Try z, with the background and the outliers of another model's fit."""
         systems = ~self.fit.exact
-        self._retry(lambda part, old, assumed, rng: attempt(part, z[systems], assumed), systems)
+        hint = replace(other, z=z, background=other.background * other.has_background)
+        self._retry(lambda part, old, *rest: retries.restart()(part, hint.take(systems), *rest), systems)
 
     def _retry(self, retry: Retry, wanted: Array | None = None) -> None:
         systems = np.flatnonzero(self.doubtful() if wanted is None else wanted)

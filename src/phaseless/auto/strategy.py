@@ -10,6 +10,7 @@ from phaseless.auto.choice import choose_model, richer_models, simplest_model
 from phaseless.auto.drift import fit_drift, shows_drift
 from phaseless.auto.mixups import find_mixup
 from phaseless.auto.run import Run, lit_part
+from phaseless.backends.threads import for_each, lanes
 from phaseless.diagnostics.verdict import Status
 from phaseless.job import Job
 
@@ -37,7 +38,7 @@ def solve_automatically(job: Job) -> Answers:
 
 def _brightest(job: Job, count: int) -> Array:
     """Systems from the brighter half of the batch, far apart in it."""
-    systems, contrast = job.sample
+    systems, contrast = job.measurements.sample
     bright = systems[contrast >= np.sort(contrast)[-min(len(systems), count)] * 0.5]
     return bright[np.unique(np.linspace(0, len(bright) - 1, count).astype(int))]
 
@@ -58,20 +59,43 @@ def _pilot(job: Job, model: Model, systems: Array) -> Run | None:
 
 
 def _solve_chunks(job: Job, model: Model, retry: bool) -> Answers:
-    answers, doubts = Answers.blank(job, model), 3
-    for systems in job.measurements.parts():
+    answers, doubts, parts = Answers.blank(job, model), 3, job.measurements.parts()
+
+    def solve(task: tuple[Array, int, bool]) -> Array | None:
+        """Returns the worst systems, if they may call for a richer model."""
+        systems, seed, watched = task
         chunk = lit_part(job, systems)
-        if chunk is not None:
-            run = Run(job, model, chunk, job.budget())
-            if retry:
-                run.escalate()
-            if retry and doubts and next(richer_models(run), None):
-                # Systems unlike the pilots may call for a richer model, which then holds for all.
+        if chunk is None:
+            return None
+        own, budget = replace(job, rng=np.random.default_rng(seed)), job.budget()
+        run = Run(own, model, chunk, budget if watched else replace(budget, watch=None))
+        if retry:
+            run.escalate()
+        worst = None
+        if retry and doubts and next(richer_models(run), None):
+            worst = chunk.systems[np.argsort(-run.search.fit.residual * ~run.dark)[: _PILOTS // 2]]
+        run.write(answers)
+        return worst
+
+    width = _side_by_side(job, model, len(parts))
+    for first in range(0, len(parts), width):
+        group = parts[first : first + width]
+        tasks = [(part, int(job.rng.integers(1 << 62)), part is group[0]) for part in group]
+        for worst in for_each(solve, tasks):
+            if worst is not None and doubts:
+                # Systems unlike the pilots may need a richer model, which then holds for all.
                 doubts -= 1
-                worst = np.argsort(-run.search.fit.residual * ~run.dark)[: _PILOTS // 2]
-                second = _pilot(job, model, np.sort(chunk.systems[worst]))
+                second = _pilot(job, model, np.sort(worst))
                 if second is not None and second.model is not model:
                     return _solve_chunks(job, second.model, retry)
-            run.write(answers)
-        job.monitor.advance(len(systems))
+        job.monitor.finished = group[-1][-1] + 1
     return answers
+
+
+def _side_by_side(job: Job, model: Model, chunks: int) -> int:
+    """A chunk for each core also spreads the work between the sweeps."""
+    if chunks < lanes() or not job.operator.threaded or job.monitor.callback is not None:
+        return 1
+    # Other frames may be replaced on the way, and the answer must not depend on when.
+    vectors = job.measurements.systems * model.modes(job)
+    return lanes() if job.prepared.frame(model.real, vectors).white else 1

@@ -12,7 +12,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from llvmlite import ir
+from numba.extending import intrinsic, register_jitable
 
 from phaseless.arrays import Array
 from phaseless.backends.pointwise import Pointwise, Rule
@@ -23,6 +24,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
 }
 _TILE = 4  # rows that share each load of z and each store of the gradient
+_STRIP = 128
 _LARGEST_CODE = 32767
 
 
@@ -31,6 +33,19 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     with suppress(RuntimeError):  # nowhere to write: compile in each process
         kernel.enable_caching()
     return kernel
+
+
+@intrinsic
+def _prefetch(context: Any, address: Any) -> Any:
+    """A hint that cannot fault, whatever the address."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(2), word(1)])
+
+    return numba.void(numba.intp), generate
 
 
 @register_jitable(inline="always")
@@ -58,11 +73,18 @@ def _project(matrix: Array, top: int, z: Array, products: Array) -> None:
 @register_jitable(**_OPTIONS)
 def _backproject(matrix: Array, top: int, products: Array, out: Array) -> None:
     a, b, c, d = _tile(matrix, top)
-    real = out.dtype.type
-    for v in range(len(out)):
-        p, q, r, s = products[v, 0], products[v, 1], products[v, 2], products[v, 3]
-        for j in range(out.shape[1]):
-            out[v, j] += p * real(a[j]) + q * real(b[j]) + r * real(c[j]) + s * real(d[j])
+    real, width = out.dtype.type, out.shape[1]
+    next_tile = np.intp(matrix.ctypes.data) + (top + _TILE) * width * matrix.itemsize
+    for left in range(0, width, _STRIP):
+        # These rows are in cache, so memory would idle: fetch the next ones meanwhile.
+        fetched = next_tile + left * _TILE * matrix.itemsize
+        for offset in range(0, _STRIP * _TILE * matrix.itemsize, 64):
+            _prefetch(fetched + offset)
+        for v in range(len(out)):
+            p, q, r, s = products[v, 0], products[v, 1], products[v, 2], products[v, 3]
+            for i in range(min(_STRIP, width - left)):
+                j = max(left, 0) + i
+                out[v, j] += p * real(a[j]) + q * real(b[j]) + r * real(c[j]) + s * real(d[j])
 
 
 def _linear(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:

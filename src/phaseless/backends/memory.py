@@ -2,8 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
+
 ALWAYS_FITS = 64 << 20
 _CGROUP = Path("/sys/fs/cgroup")
+
+# glibc hands freed memory back to the system until it has seen one large block freed. The page
+# faults of getting it again would take a quarter of a small solve. This block is never touched.
+np.empty(16 << 20, np.uint8)
 
 
 def available() -> int:

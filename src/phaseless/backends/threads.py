@@ -6,6 +6,7 @@ BLAS is held to one thread, and the pool uses as many as BLAS was allowed.
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+_CPUS = os.cpu_count() or 1
+_NAME = "phaseless-lane"
+_SHORT_WORK = 0.005  # seconds, which would not repay ending a thread
 
 
 @cache
@@ -24,12 +28,25 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _dismiss_blas() -> None:
+    """End OpenBLAS's workers, which spin for 0.1 s after each matrix product and after they start.
+
+    OpenBLAS does the same before a fork, and restarts them when it needs them. It is safe only
+    if no other thread can be in the middle of a product.
+    """
+    if sum(not thread.name.startswith(_NAME) for thread in threading.enumerate()) == 1:
+        for library in _blas_libraries():
+            if getattr(library, "threading_layer", None) == "pthreads":
+                getattr(library.dynlib, "blas_thread_shutdown_", lambda: None)()
+
+
 class _Cores:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="phaseless")
+        self.pool = ThreadPoolExecutor(_CPUS, thread_name_prefix=_NAME)
         self.holders = 0
         self.blas_threads: list[int] = []
+        self.dismiss_at: float | None = None  # None once it is done
 
     def hold(self) -> int:
         with self.lock:
@@ -37,21 +54,33 @@ class _Cores:
                 self.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
                 for library in _blas_libraries():
                     library.set_num_threads(1)
+                self.dismiss_at = time.monotonic() + _SHORT_WORK
             self.holders += 1
-            return min(self.blas_threads, default=os.cpu_count() or 1)
+            return min(self.blas_threads, default=_CPUS)
+
+    def clear(self, much_work: bool) -> None:
+        if self.dismiss_at is not None and (much_work or time.monotonic() > self.dismiss_at):
+            self.dismiss_at = None
+            _dismiss_blas()
 
     def release(self) -> None:
         with self.lock:
             self.holders -= 1
             if not self.holders and self is _cores:
                 self.restore_blas()
+                if self.dismiss_at is None:  # restoring restarted the workers
+                    _dismiss_blas()
 
     def restore_blas(self) -> None:
         for library, count in zip(_blas_libraries(), self.blas_threads, strict=True):
             library.set_num_threads(count)
 
 
-_cores = _Cores()
+class _Lane(threading.local):
+    busy = False  # work inside a lane stays in it
+
+
+_cores, _lane = _Cores(), _Lane()
 
 
 def _after_fork() -> None:
@@ -78,21 +107,30 @@ def cores() -> Iterator[int]:
 
 def in_lanes(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     """Give each core one run of `items`. Results come in order, so that sums are repeatable."""
-    if len(items) == 1:
+    if len(items) == 1 or _lane.busy:
         return [work(items)]
-    with cores() as count:
-        first, *others = (items[part] for part in split(len(items), count))
-        futures = [_cores.pool.submit(work, lane) for lane in others]
+
+    def run(lane: Sequence[T]) -> R:
+        _lane.busy = True
         try:
-            return [work(first), *(future.result() for future in futures)]
+            return work(lane)
+        finally:
+            _lane.busy = False
+
+    with cores() as count:
+        _cores.clear(much_work=len(items) >= 8)
+        first, *others = (items[part] for part in split(len(items), count))
+        futures = [_cores.pool.submit(run, lane) for lane in others]
+        try:
+            return [run(first), *(future.result() for future in futures)]
         finally:
             wait(futures)
 
 
 def for_each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`map`, on all cores."""
-    lanes = in_lanes(lambda lane: [work(item) for item in lane], items)
-    return [result for lane in lanes for result in lane]
+    runs = in_lanes(lambda lane: [work(item) for item in lane], items)
+    return [result for run in runs for result in run]
 
 
 def split(length: int, parts: int) -> list[slice]:
@@ -105,5 +143,11 @@ def split_evenly(length: int, parts: int) -> list[slice]:
     """At least `parts` slices, in a number that keeps every core busy to the end."""
     if parts <= 1:
         return [slice(0, length)]
+    count = lanes()
+    return split(length, -(-parts // count) * count)
+
+
+def lanes() -> int:
+    """How many cores this thread may spread work over."""
     with cores() as count:
-        return split(length, -(-parts // count) * count)
+        return 1 if _lane.busy else count

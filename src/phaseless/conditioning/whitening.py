@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from phaseless.arrays import Array, flat_real, floating, is_single
-from phaseless.backends.threads import in_lanes
+from phaseless.backends.threads import in_lanes, split
 from phaseless.conditioning.frame import Frame, balance, checked_row_energy, lit_rows
 from phaseless.operators.dense import Dense
 from phaseless.operators.rescaled import Basis, Rescaled
@@ -17,6 +17,7 @@ def white_frame(matrix: Dense, real: bool, vectors: int) -> Frame:
     """With `real`, P is real, and so is the x that it yields."""
     energy = checked_row_energy(matrix)
     unit = float(np.sqrt(matrix.shape[1] / energy.mean()))
+    unit = 1 if 1e-3 < unit < 1e3 else unit  # only to keep single precision in range
     rows = balance(energy)
     for _ in range(_BALANCING_ROUNDS):
         frame, leverage = _whiten(matrix, rows, unit, real, vectors)
@@ -34,18 +35,25 @@ def _whiten(
     m, n = matrix.shape
     for single in (True, False):
         dtype = floating(single=single, is_complex=matrix.is_complex)
-        source = _scaled_rows(matrix, rows, unit, dtype)
-        gram = _gram(source, matrix.blocks(n), real)
+        source, blocks = _scaled_rows(matrix, rows, unit, dtype), matrix.blocks(n)
+        if len(blocks) == 1:
+            source = source(blocks[0]).__getitem__
+        gram = _gram(source, blocks, real)
         root = _inverse_root(gram, 20 * n if single else 1e10)
         if root is not None:
             break
-    else:
+    triangular = root is not None
+    if root is None:
         root = _pseudo_inverse_root(gram, 1e-12 if is_single(matrix.dtype) else 1e-14)
     root *= m**0.5
     seen = gram.diagonal().real > 0
-    columns = Basis(root.astype(np.promote_types(root.dtype, float)) * unit, seen)
+    columns = Basis(root.astype(np.promote_types(root.dtype, float)) * unit, seen, triangular)
     exact = Rescaled(matrix, rows, columns)
-    packed = matrix.pack(columns.width, lambda block: source(block) @ root, vectors)
+
+    def product(block: slice) -> Array:
+        return _times_triangle(source(block), root) if triangular else source(block) @ root
+
+    packed = matrix.pack(columns.width, product, vectors)
     copy, restore, leverage = packed or (exact, np.ones(1), None)
     fast = copy if len(restore) == 1 else Rescaled(copy, restore)
     determined = columns.width == np.count_nonzero(seen)
@@ -58,13 +66,18 @@ def _scaled_rows(
     def source(block: slice) -> Array:
         part = matrix.matrix[block]
         scale = np.float64(unit) if rows is None else unit * rows[block, None]
-        if rows is None and 1e-10 < unit < 1e10:  # in range as it is: scale the shorter numbers
-            out = part.astype(dtype, order="C")
-            out.view(out.real.dtype)[:] *= unit
-            return out
+        if rows is None and unit == 1:
+            return part.astype(dtype, order="C")
         return (part * scale).astype(dtype, order="C")
 
     return source
+
+
+def _times_triangle(part: Array, upper: Array) -> Array:
+    """In place, by panels of columns from the right, which skips a third of the work."""
+    for panel in reversed(split(len(upper), 3)):
+        part[:, panel] = part[:, : panel.stop] @ upper[: panel.stop, panel]
+    return part
 
 
 def _gram(source: Callable[[slice], Array], blocks: Sequence[slice], real: bool) -> Array:

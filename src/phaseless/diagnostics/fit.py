@@ -24,13 +24,14 @@ class Fit:
     has_background: Array  # beyond doubt
     outlier: Array  # (systems, m)
     heavy_tailed: Array
+    misshapen: Array  # y² or √y would follow the fit about as well as y does
     votes: Array  # independent starts that ended here
     rival: Array  # another z fits as well
 
     @staticmethod
     def of_exact(z: Array, residual: Array, error: Array, spare: Array, m: int) -> "Fit":
         k = len(z)
-        yes, no = np.ones((2, k), bool), np.zeros((3, k), bool)
+        yes, no = np.ones((2, k), bool), np.zeros((4, k), bool)
         return Fit(
             z=z,
             residual=residual,
@@ -45,6 +46,7 @@ class Fit:
             has_background=no[0],
             outlier=np.zeros((k, m), bool),
             heavy_tailed=no[1],
+            misshapen=no[3],
             votes=np.ones(k, int),
             rival=no[2],
         )

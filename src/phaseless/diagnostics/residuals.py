@@ -1,11 +1,17 @@
-"""What the residuals of an estimate say of the noise, and of the estimate."""
+"""What the residuals of an estimate say of the noise, and of the estimate.
+
+A sample of them gives the law of the noise. One more look at them all, in strips that stay in
+cache, gives the weights, the outliers and the sums.
+"""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, norms
+from phaseless.arrays import TINY, Array, each, norms
+from phaseless.backends.threads import for_each, split_evenly
 from phaseless.diagnostics.fit import Fit
 from phaseless.losses import Noise
 from phaseless.losses.variance import allowed_shapes, best_shape, field_variance
@@ -13,7 +19,8 @@ from phaseless.problem import Problem
 
 OUTLIERS_FROM = 2.5  # equations for each unknown; with fewer, any fit can disown its misses
 _DARK_FLOOR = 2.5  # a dark field is known no better than to so many times its variance
-_WILD = 1e9
+_WILD = 1e9  # keeps squares within single precision
+_STRIP = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -23,141 +30,204 @@ class Assumptions:
     tol: float
 
 
+class Estimate(NamedTuple):
+    z: Array
+    background: Array
+    outlier: Array
+    fitted_with: Array | None = None  # weights of the intensity loss; None for amplitudes
+
+
 class Reading(NamedTuple):
     fit: Fit
     weight: Array  # for the intensity loss, scaled to the curvature of the amplitude loss
-    wants_background: Array
-    scatter: Array  # the misfit that the weighted loss has now
+    scatter: Array  # the misfit that this loss has now
 
 
-def read_residuals(
-    problem: Problem,
-    z: Array,
-    power: Array,
-    assumed: Assumptions,
-    background: Array,
-    outlier: Array,
-    fitted_with: Array | None,
-) -> Reading:
-    """Fit the noise model at z. `fitted_with` holds the weights behind z; None for amplitudes."""
-    k, m = power.shape
-    real, noise, unknowns = power.dtype, assumed.noise, problem.unknowns
-    pick: Any = slice(None, None, (m // max(2048, (1 << 16) // k)) | 1)
+def _total(a: Array, b: Array | None = None) -> Array:
+    return (a.sum(axis=1) if b is None else np.vecdot(a, b)).astype(float)
 
-    def column(values: Array) -> Array:
-        return values.astype(real)[:, None]
 
-    def total(a: Array, b: Array) -> Array:
-        return np.vecdot(a, b).astype(float)
+class _Strip:
+    """Some columns of y and of the model, as the detector saw them, before rows were scaled."""
 
-    # Noise belongs to the detector, so it is judged before any scaling of the rows.
-    y, mean = np.clip(problem.y, -_WILD, _WILD).astype(real, copy=False), power
-    exposure = None if problem.frame.rows is None else (problem.frame.rows**-2.0).astype(real)
-    if exposure is not None:
-        y, mean = y * exposure, power * exposure
-    predicted = mean + column(background) if background.any() else mean
-    gap = y - predicted
-    squares = gap * gap
-    if problem.confidence is not None:
-        squares *= problem.confidence
-    counted = np.ones_like(y) if problem.weight is None else problem.weight.astype(real)
-    if problem.censored is not None:
-        counted *= ~problem.censored
-    kept = counted * ~outlier if outlier.any() else counted
-    count = kept.sum(axis=1, dtype=float)
-    spare = np.maximum(count - unknowns, 0.5)
+    def __init__(self, problem: Problem, at: Estimate, power: Array, columns: slice) -> None:
+        def cut(values: Array | None) -> Array | None:
+            return None if values is None else values[..., columns].astype(power.dtype)
 
-    root = np.sqrt(np.maximum(y, 0))
-    miss = np.sqrt(np.maximum(predicted, 0)) - root
-    missed, energy = total(miss * kept, miss), total(root * kept, root) + TINY
-    spread = energy - total(root, kept) ** 2 / np.maximum(count, 1)
-    residual = np.sqrt(missed / energy)
+        self.background, self.outlier = at.background, at.outlier[:, columns]
+        self.power = self.mean = power[:, columns]
+        self.y = np.clip(problem.y[:, columns], -_WILD, _WILD).astype(power.dtype, copy=False)
+        self.pedestal, self.confidence = cut(problem.pedestal), cut(problem.confidence)
+        self.censored, rows = cut(problem.censored), cut(problem.frame.rows)
+        self.exposure = 1 if rows is None else rows**-2
+        if rows is not None:
+            self.y, self.mean = self.y * self.exposure, self.power * self.exposure
+        self.predicted = self.mean + each(at.background, power)
+        self.gap = self.y - self.predicted
+        self.squares = self.gap**2 * (1 if self.confidence is None else self.confidence)
+        used = cut(problem.weight)
+        self.counted = np.ones_like(self.y) if used is None else used
+        if self.censored is not None:
+            self.counted *= 1 - self.censored
+        self.kept = self.counted * ~self.outlier
+        self.root = np.sqrt(np.maximum(self.y, 0))
+        self.miss = np.sqrt(np.maximum(self.predicted, 0)) - self.root
 
-    # The level is what shot noise sees. The constant term covers any flat part of it.
-    level = mean
-    if problem.pedestal is not None:
-        flat = 0 if noise.read_noise == 0 else problem.pedestal.min(axis=1, keepdims=True)
-        level = level + np.maximum(problem.pedestal - flat, 0).astype(real)
-    if noise.read_noise == 0:
-        level = level + column(np.maximum(background, 0))
-    blur = missed / spare * np.minimum(unknowns / spare, 1) * problem.parts
-    if exposure is not None:
-        blur = blur / exposure.mean()
-    floor = column(_DARK_FLOOR * blur + 1e-12)
-    level = level + (floor if exposure is None else floor * exposure)
+    @cached_property
+    def count(self) -> Array:
+        return _total(self.kept)
 
-    share = kept[:, pick].shape[1] / m
-    freedom = kept[:, pick] * column(spare / np.maximum(count, 1))
-    if fitted_with is not None:
-        pull = 4 * power[:, pick] * fitted_with[:, pick] * kept[:, pick]
-        freedom = kept[:, pick] / (1 + column(field_variance(pull, unknowns * share)) * pull)
+
+@dataclass
+class _Law:
+    """The variance of y is scale · (shape₀ + shape₁ · level + shape₂ · level²)."""
+
+    lift: Array  # what shot noise sees, beyond the signal and the pedestal
+    floor: Array
+    shape: Array
+    scale: Array
+    outlier_bound: Array  # for a squared residual, in units of the shape
+    curvature: Array
+
+    def level(self, strip: _Strip) -> Array:
+        level = strip.mean + each(self.floor, strip.y) * strip.exposure
+        if strip.pedestal is None and not self.lift.any():
+            return level
+        light = each(self.lift, level) + (0 if strip.pedestal is None else strip.pedestal)
+        return level + np.maximum(light, 0)
+
+    def inverse_shape(self, strip: _Strip) -> Array:
+        level, (constant, linear, quadratic) = self.level(strip), self.shape.T
+        slope = each(linear, level) + (each(quadratic, level) * level if quadratic.any() else 0)
+        return 1 / (each(constant, level) + slope * level)
+
+    def outliers(self, strip: _Strip, inverse: Array, tol: float) -> Array:
+        bound = each(self.outlier_bound, inverse)
+        beyond = strip.squares * inverse > bound
+        if beyond.any():
+            # Bernstein's bound: counts have a longer upper tail than their variance says.
+            tail = 1 + each(self.shape[:, 1] / 3, inverse) * inverse * np.maximum(strip.gap, 0)
+            beyond &= (strip.squares * inverse > bound * tail) & (abs(strip.miss) > tol)
+            beyond &= strip.counted > 0
+        return beyond
+
+
+def _find_law(problem: Problem, sample: _Strip, pull: Array | None, assumed: Assumptions) -> _Law:
+    noise, kept, zeros = assumed.noise, sample.kept, np.zeros(len(sample.y))
+    unknowns = problem.unknowns * sample.y.shape[1] / problem.m
+    spare = np.maximum(sample.count - unknowns, 0.5)
+    blur = _total(sample.miss * kept, sample.miss) / spare * np.minimum(unknowns / spare, 1)
+    floor = _DARK_FLOOR * problem.parts * blur / np.mean(sample.exposure) + 1e-12
+    # Unless it is ruled out, the constant term covers the shot noise of any flat light.
+    lift = sample.background
+    if noise.read_noise != 0:
+        lift = zeros if sample.pedestal is None else -sample.pedestal.min(axis=1)
+    law = _Law(lift, floor, zeros, zeros, zeros + np.inf, zeros)
+
+    if pull is None:
+        freedom = kept * each(spare / np.maximum(sample.count, 1), kept)
+    else:
+        pull = 4 * sample.power * pull * kept
+        freedom = kept / (1 + each(field_variance(pull, unknowns), kept) * pull)
     allowed = allowed_shapes(noise, problem.unit)
-    shape = best_shape(level[:, pick], squares[:, pick] * kept[:, pick], freedom, allowed)
-    inverse = column(shape[:, 2]) * level
-    inverse += column(shape[:, 1])
-    inverse *= level
-    inverse += column(shape[:, 0])
-    np.reciprocal(inverse, out=inverse)
-    squares *= inverse
-    scale = total(squares, kept) / spare + TINY
+    law.shape = best_shape(law.level(sample), sample.squares * kept, freedom, allowed)
+    inverse = law.inverse_shape(sample)
+    law.scale = _total(sample.squares * inverse, kept) / spare + TINY
+    weight = inverse * kept * (1 if sample.confidence is None else sample.confidence)
+    law.curvature = 4 * _total(weight, sample.mean * sample.exposure) / (sample.count + 1) + 1e-30
 
-    flagged = np.zeros_like(outlier)
     if noise.outliers is not False:
-        # Bernstein's bound: counts have a longer upper tail than their variance says.
-        bound = 2 * np.log(m) + 8
-        if outlier.any() or (squares.max(axis=1) > bound * scale).any():
-            tail = 1 + column(shape[:, 1] / 3) * inverse * np.maximum(gap, 0)
-            flagged = (squares > column(bound * scale) * tail) & (counted > 0)
-            flagged &= abs(miss) > column(assumed.tol * np.sqrt(energy / np.maximum(count, 1)))
-            room = counted.sum(axis=1)
-            flagged[(room < OUTLIERS_FROM * unknowns) | (flagged.sum(axis=1) > 0.45 * room)] = False
-    sample = np.minimum(squares[:, pick] * kept[:, pick] / column(np.maximum(scale, 1e-37)), 1e4)
-    drawn = np.maximum(kept[:, pick].sum(axis=1), 1)
-    kurtosis = total(sample, sample) * drawn / (sample.sum(axis=1, dtype=float) ** 2 + TINY)
+        law.outlier_bound = np.minimum((2 * np.log(problem.m) + 8) * law.scale, 1e37)
+        room = _total(sample.counted)
+        too_many = law.outliers(sample, inverse, assumed.tol).sum(axis=1) > 0.45 * room
+        law.outlier_bound[too_many | (room < OUTLIERS_FROM * unknowns)] = np.inf
+    return law
 
-    lost = outlier.sum(axis=1)
-    log_variance = np.log(scale) - total(np.log(inverse[:, pick]), kept[:, pick]) / drawn
-    score = count * (log_variance + np.log(2 * np.pi * np.e)) / 2 + lost * np.log(m / (lost + 1))
-    if lost.any():
-        score += total(np.log(4 * (abs(gap) + 1)), outlier)
-    score = score / np.maximum(count + lost, 1) + np.log(problem.unit)
 
-    if problem.confidence is not None:
-        inverse *= problem.confidence
-    trusted = inverse * (counted * ~flagged if flagged.any() else counted)
+def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assumptions) -> Reading:
+    """Fit the noise model to the intensities `power` of an estimate."""
+    k, m = power.shape
+    pick = slice(None, None, (m // max(2048, (1 << 16) // k)) | 1)
+    sample = _Strip(problem, at, power, pick)
+    pull = None if at.fitted_with is None else at.fitted_with[:, pick]
+    law = _find_law(problem, sample, pull, assumed)
+    weight, outlier = np.empty((k, m), np.float32), np.empty((k, m), bool)
+
+    def tally(columns: slice) -> list[Array]:
+        whole = pick.step == 1 and columns.stop - columns.start == m
+        with np.errstate(all="ignore"):
+            strip = sample if whole else _Strip(problem, at, power, columns)
+            inverse, kept = law.inverse_shape(strip), strip.kept
+            flagged = outlier[:, columns] = law.outliers(strip, inverse, assumed.tol)
+            squares = _total(strip.squares * inverse, kept)
+            if strip.confidence is not None:
+                inverse *= strip.confidence
+            trusted = inverse * strip.counted * ~flagged
+            active = trusted if strip.censored is None else trusted + inverse * strip.censored
+            weight[:, columns] = active * (strip.exposure**2 / each(law.curvature, active))
+            tilted, root = trusted * strip.mean, strip.root * kept
+            junk = np.zeros(k)
+            if strip.outlier.any():
+                junk = _total(np.log(4 * (abs(strip.gap) + 1)), strip.outlier)
+            return [
+                *(strip.count, squares, _total(strip.miss * kept, strip.miss), junk),
+                *(_total(root, root), _total(root), _total(trusted), _total(trusted, strip.gap)),
+                *(_total(tilted), _total(tilted, strip.mean)),
+            ]
+
+    sums = np.sum(for_each(tally, split_evenly(m, k * m // _STRIP)), axis=0)
+    count, squares, missed, junk, energy, roots, trust, leaning, tilt, tilt_squared = sums
+    spare, some = np.maximum(count - problem.unknowns, 0.5), np.maximum(count, 1)
+    scale = squares / spare + TINY
+
     # The score test for a background, of which a change in the scale of x takes up a part.
-    tilted = trusted * mean
-    evidence = trusted.sum(axis=1, dtype=float)
-    evidence -= tilted.sum(axis=1, dtype=float) ** 2 / (total(tilted, mean) + TINY)
-    evidence = np.maximum(evidence, TINY)
-    estimate = background + total(trusted, gap) / evidence
-    bias = 2 * blur + (1.2 * missed / spare if fitted_with is None else 0)
-    shown = (abs(estimate) > 3.5 * np.sqrt(scale / evidence) + bias) & assumed.fit_background
+    evidence = np.maximum(trust - tilt**2 / (tilt_squared + TINY), TINY)
+    # A fit leaves dark entries too bright by itself, and one of amplitudes leaves all too dim.
+    bias = 0.8 * law.floor + (1.2 * missed / spare if at.fitted_with is None else 0)
+    shown = abs(at.background + leaning / evidence) > 3.5 * np.sqrt(scale / evidence) + bias
 
-    weight = trusted if problem.censored is None else trusted + inverse * problem.censored
-    if exposure is not None:
-        weight, tilted = weight * exposure**2, tilted * exposure
-    curvature = 4 * tilted.sum(axis=1, dtype=float) / np.maximum(count, 1) + 1e-30
-    information = 4 * tilted[:, pick] / column(curvature)
-    variance = field_variance(information, unknowns * share) * scale / curvature
-    error = np.sqrt(problem.parts * variance) / (norms(z) + TINY)
+    information = 4 * sample.power * weight[:, pick] * sample.kept
+    variance = field_variance(information, problem.unknowns * information.shape[1] / m)
+    error = np.sqrt(problem.parts * variance * scale / law.curvature) / (norms(at.z) + TINY)
+
+    inverse, drawn = law.inverse_shape(sample), np.maximum(sample.count, 1)
+    entropy = np.log(2 * np.pi * np.e * scale) - _total(np.log(inverse), sample.kept) / drawn
+    lost = np.count_nonzero(at.outlier, axis=1) if at.outlier.any() else 0
+    score = (count * entropy / 2 + junk + lost * np.log(m / (lost + 1))) / (some + lost)
+    standard = sample.squares * inverse * sample.kept / each(np.maximum(law.scale, 1e-37), inverse)
+    standard = np.minimum(standard, 1e4)
+    kurtosis = _total(standard, standard) * drawn / (_total(standard) ** 2 + TINY)
+    flagged = np.count_nonzero(outlier, axis=1) if outlier.any() else 0
 
     fit = Fit(
-        z=z,
-        residual=residual,
-        error=np.where(count > unknowns, error, np.inf),
-        spare=count - unknowns - (background != 0),
-        explained=1 - missed / spare / (spread / np.maximum(count, 1) + TINY),
-        score=np.nan_to_num(score, nan=np.inf),
+        z=at.z,
+        residual=np.sqrt(missed / (energy + TINY)),
+        error=np.where(count > problem.unknowns, error, np.inf),
+        spare=count - problem.unknowns - (at.background != 0),
+        explained=1 - missed / spare / (energy / some - (roots / some) ** 2 + TINY),
+        score=np.nan_to_num(score + np.log(problem.unit), nan=np.inf),
         finished=np.zeros(k, bool),
         exact=np.zeros(k, bool),
-        variance=shape * scale[:, None],
-        background=background,
-        has_background=shown,
-        outlier=flagged,
-        heavy_tailed=(kurtosis > 3.6 + 15 / np.sqrt(drawn)) | (flagged.sum(axis=1) > m / 200),
+        variance=law.shape * scale[:, None],
+        background=at.background,
+        has_background=shown & assumed.fit_background,
+        outlier=outlier,
+        heavy_tailed=(kurtosis > 3.6 + 15 / np.sqrt(drawn)) | (flagged > m / 200),
+        misshapen=_is_misshapen(sample),
         votes=np.ones(k, int),
         rival=np.zeros(k, bool),
     )
-    scatter = np.sqrt(scale * spare / np.maximum(count, 1) / curvature)
-    return Reading(fit, weight / column(curvature), shown, scatter)
+    return Reading(fit, weight, np.sqrt(squares / some / law.curvature))
+
+
+def _is_misshapen(sample: _Strip) -> Array:
+    """A fit that was made for y should follow y far better than it follows y² or √y."""
+
+    def centred(values: Array) -> Array:
+        values = (values - each(_total(values, sample.kept) / sample.count, values)) * sample.kept
+        return values / each(np.sqrt(_total(values, values)), values)
+
+    model = centred(np.sqrt(sample.mean))
+    forms = sample.root, sample.root**2, np.sqrt(sample.root)
+    own, *others = (1 - _total(model, centred(form)) ** 2 for form in forms)
+    return (own > 1e-3) & (np.minimum(*others) < 1.5 * own)

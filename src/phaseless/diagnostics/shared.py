@@ -4,14 +4,15 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, power_of
 from phaseless.diagnostics.fit import Fit
+from phaseless.methods.refinement import BLURRED
 from phaseless.problem import Problem
 
 DRIFT_SYSTEMS = 4  # independent ones; fewer would pass their own noise off as drift
 
 
-def _misses(problem: Problem, z: Array) -> tuple[Array, Array, Array]:
+def _misses(problem: Problem, z: Array, precise: bool = True) -> tuple[Array, Array, Array]:
     """The field, its modulus, and the amplitude residual."""
-    u = problem.field(z, precise=True)
+    u = problem.field(z, precise)
     modulus = np.sqrt(power_of(u)) + 1e-30
     miss = np.sqrt(np.maximum(problem.y, 0)) - modulus
     if problem.weight is not None:
@@ -23,11 +24,13 @@ def _misses(problem: Problem, z: Array) -> tuple[Array, Array, Array]:
 
 def shows_reference(problem: Problem, fit: Fit) -> bool:
     """The score test for a column of ones in A, less the part of it that A already has."""
-    frame = problem.frame
+    few = np.argsort(np.where(fit.error < 0.3, -fit.residual, np.inf))[:8]
+    problem, fit, frame = problem.take(few), fit.take(few), problem.frame
     ones = np.ones(problem.m) if frame.rows is None else frame.rows
     field = ones[None, None].astype(frame.fast.working_dtype)
     new = (field - frame.fast.apply(frame.fast.apply_adjoint(field)) / problem.m)[0, 0]
-    u, modulus, miss = _misses(problem.without(fit.background, fit.outlier), fit.z)
+    precise = bool(fit.residual.min() < BLURRED * frame.fast.precision)
+    u, modulus, miss = _misses(problem.without(fit.background, fit.outlier), fit.z, precise)
     terms = u * (miss / modulus)[:, None] * new.conj()
     score = power_of(terms.sum(axis=2, keepdims=True))[:, 0] / (power_of(terms).sum(axis=1) + TINY)
     return bool(np.mean(score) > 2 + 12 / len(score))

@@ -54,7 +54,8 @@ def is_accepted(fit: Fit) -> Array:
 
 
 def judge(fit: Fit, determined: bool, cut_short: bool) -> Array:
-    status = np.full(len(fit.z), Status.MAX_ITER if cut_short else Status.STALLED)
+    status = np.empty(len(fit.z), object)
+    status[:] = Status.MAX_ITER if cut_short else Status.STALLED
     status[fit.exact | (fit.spare < 10) & (not cut_short)] = Status.AMBIGUOUS
     accepted = is_accepted(fit)
     status[accepted] = Status.FITTED

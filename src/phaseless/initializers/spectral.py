@@ -74,4 +74,5 @@ class Optimal:
         t = _used_only(problem, t)
         # For this t and a Gaussian A, the eigenvalues that hold no signal end at n.
         edge = problem.n if self.preprocess is None else np.inf
-        return _scaled(lanczos(problem, t, seed, self.most_steps, self.angle, edge))
+        angle = self.angle if problem.modes == 1 else min(self.angle, 0.15)  # the weaker mode lags
+        return _scaled(lanczos(problem, t, seed, self.most_steps, angle, edge))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless import losses
-from phaseless.arrays import Array, flat_real
+from phaseless.arrays import Array, each, flat_real, norms
 from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.problem import Problem
@@ -30,7 +30,6 @@ class QuasiNewton(State):
     triangle: Array  # the inverse of triu(steps @ changes.T)
     scale: Array  # of the inverse Hessian outside the memory
     trust: Array | None = None  # shortens the steps of systems that have just failed one
-    slot: int = 0
 
     @property
     def parameter(self) -> Array:
@@ -42,7 +41,7 @@ class QuasiNewton(State):
         """The largest inverse curvature among the remembered steps."""
         lengths = np.vecdot(self.steps, self.steps)
         inverse = np.diagonal(self.triangle, axis1=1, axis2=2)
-        return np.maximum((lengths * inverse).max(axis=1), self.scale[:, 0])
+        return np.maximum((lengths * inverse).max(axis=1), self.scale)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,8 @@ class LBFGS(Method):
     """L-BFGS on any smooth loss (Liu and Nocedal 1989)."""
 
     loss: Callable[[Problem], Pointwise] = losses.amplitude
-    memory: int = 4
+    memory: int | None = None
+    """By default 8 pairs, or 4 where they would not stay in cache."""
     slack: float = 3e-4
     """Stop once the next step promises less than this share of the loss."""
     lever: Callable[[Problem], Array] | None = None
@@ -61,41 +61,43 @@ class LBFGS(Method):
         if self.lever is not None:
             lever = self.lever(problem)
             point = np.pad(point, ((0, 0), (0, 1)))
-        (k, width), real, memory = point.shape, point.dtype, self.memory
+        (k, width), real = point.shape, point.dtype
+        memory = self.memory or (8 if point.size <= 1 << 16 else 4)
         steps, changes = np.zeros((2, k, memory, width), real)
         triangle = np.zeros((k, memory, memory), real)
-        scale = (problem.parts**0.5 / np.maximum(problem.used, 1)).astype(real)[:, None]
+        scale = (problem.parts / np.maximum(problem.used, 1)).astype(real)
         stage = self.loss(problem)
         z, rss, gradient = _evaluate(problem, stage, lever, point)
         history = steps, changes, np.zeros((k, memory), real), triangle
-        return QuasiNewton(z, rss, stage, lever, point, gradient, scale * gradient, *history, scale)
+        descent = scale[:, None] * gradient
+        return QuasiNewton(z, rss, stage, lever, point, gradient, descent, *history, scale)
 
     def step(self, problem: Problem, state: QuasiNewton, iteration: int) -> QuasiNewton:
-        slot = state.slot = iteration % self.memory
         steps, changes, triangle = state.steps, state.changes, state.triangle
+        slot = iteration % steps.shape[1]
         step = np.negative(state.descent, out=steps[:, slot])
         if state.trust is not None:
-            step *= state.trust
+            step *= state.trust[:, None]
         point = state.point + step
         z, rss, gradient = _evaluate(problem, state.stage, state.lever, point)
         change = np.subtract(gradient, state.gradient, out=changes[:, slot])
 
         overlaps = np.matvec(steps, change)
-        curvature = overlaps[:, slot, None]
-        inverse, scale = np.reciprocal(curvature), curvature / np.vecdot(change, change)[:, None]
+        curvature = overlaps[:, slot]
+        inverse, scale = np.reciprocal(curvature), curvature / np.vecdot(change, change)
         downhill = rss <= state.rss
-        if np.count_nonzero(downhill & (scale[:, 0] > 0)) == len(rss):
+        if np.count_nonzero(downhill * scale > 0) == len(rss):
             state.trust = None
         else:
             convex = (scale > 0) & np.isfinite(scale * inverse)
             inverse, scale = np.where(convex, inverse, 0), np.where(convex, scale, state.scale)
             for part in (step, change, overlaps):
-                part[~convex[:, 0]] = 0
+                part[~convex] = 0
             for new, old in ((point, state.point), (gradient, state.gradient), (rss, state.rss)):
                 new[~downhill] = old[~downhill]
             z[~downhill] = state.z[~downhill]
             trust = np.ones_like(scale) if state.trust is None else state.trust
-            state.trust = np.where(downhill[:, None], 1, trust * 0.4)
+            state.trust = np.where(downhill, 1, trust * 0.4)
         state.z, state.rss, state.point, state.gradient, state.scale = (
             z,
             rss,
@@ -106,13 +108,14 @@ class LBFGS(Method):
 
         # The slot held the oldest pair, whose column is empty but for the diagonal.
         triangle[:, slot] = 0
-        np.multiply(np.matvec(triangle, overlaps), -inverse, out=triangle[:, :, slot])
-        triangle[:, slot, slot, None] = inverse
-        state.curvatures[:, slot, None] = curvature
+        np.multiply(np.matvec(triangle, overlaps), -inverse[:, None], out=triangle[:, :, slot])
+        triangle[:, slot, slot], state.curvatures[:, slot] = inverse, curvature
 
         along = np.matvec(triangle, np.matvec(steps, gradient))
         descent = gradient - np.vecmat(along, changes)
-        descent *= scale
+        if problem.modes > 1:
+            _favour_weak_modes(problem, state, descent, change)
+        descent *= scale[:, None]
         along *= state.curvatures
         along -= np.matvec(changes, descent)
         descent += np.vecmat(np.vecmat(along, triangle), steps)
@@ -120,7 +123,22 @@ class LBFGS(Method):
         return state
 
     def stopping_rule(self, problem: Problem, state: QuasiNewton, goal: Array) -> StoppingRule:
-        return _Descended(goal**2 * problem.m / 2, goal, self.slack)
+        return _Descended(goal**2 * problem.m / 2, goal, self.slack, state.rss)
+
+
+def _favour_weak_modes(problem: Problem, state: QuasiNewton, descent: Array, change: Array) -> None:
+    """Precondition in place: the loss is as soft along a mode as that mode is weak.
+
+    The residual damps this for a mode that is still to be found (Zhang, Fattahi and Zhang 2021).
+    """
+    z = state.z if problem.origin is None else problem.origin
+    energies, axes = np.linalg.eigh(np.nan_to_num(z @ z.conj().mT))
+    damping = 0.3 * np.sqrt(state.rss / problem.m)[:, None] + 1e-6 * energies[:, -1:]
+    mix = ((axes * ((energies + damping) ** -0.75)[:, None]) @ axes.conj().mT).astype(problem.dtype)
+    width = flat_real(state.z).shape[1]
+    direction, last = (v[:, :width].view(problem.dtype).reshape(z.shape) for v in (descent, change))
+    gain = np.vecdot(flat_real(last), flat_real(mix @ last)) / norms(last) ** 2
+    direction[:] = mix @ direction / each(np.where(gain > 0, gain, mix[:, 0, 0].real), direction)
 
 
 def _evaluate(
@@ -145,12 +163,16 @@ class _Descended(StoppingRule):
     near: Array  # no larger loss can be within the goal
     goal: Array
     slack: float
+    rss: Array  # a step ago
 
     def finished(self, problem: Problem, state: QuasiNewton, iteration: int) -> Array | None:
+        rss, earlier, self.rss = state.rss, self.rss, state.rss
+        if np.count_nonzero((self.near < rss) & (rss + rss < earlier)) == len(rss):
+            return None  # falling fast, and not yet near: the usual case, and quick to see
         promise = np.vecdot(state.gradient, state.descent)
-        going = promise > self.slack * state.rss
+        going = promise > self.slack * rss
         if state.trust is not None:
-            going &= state.trust[:, 0] > 1e-3
+            going &= state.trust > 1e-3
         if np.count_nonzero(going & (state.rss > self.near)) == len(going):
             return None
         # Slow progress means soft directions that the memory has not seen.

@@ -19,10 +19,9 @@ def phase_doubt(x: Array, parts: int) -> Array:
     if parts == 1:
         decay = np.exp(-2 * np.minimum(x, 40))
         return 2 * decay / (1 + decay)
-    x = np.minimum(x, 1e9)
-    square = x * x
+    square = np.minimum(x, 1e6) ** 2
     excess = 0.75 + (1.5 + 0.1289 * square) / (1 + square * (0.2511 + 0.02316 * square))
-    root = np.sqrt(square + excess)
+    root = np.maximum(np.sqrt(square + excess), x)
     return (0.5 + excess / (root + x)) / (0.5 + root)
 
 
@@ -96,6 +95,11 @@ class VAMP(Method):
         taken = self.damping
         state.guess = taken * guess + (1 - taken) * state.guess
         state.variance = (taken * variance**0.5 + (1 - taken) * state.variance**0.5) ** 2 + DARK
+        # A complex message reflects an error of scale without shrinking it. But the scale is known.
+        energy = problem.mean(state.amplitudes**2)
+        wanted = np.maximum(energy - state.variance, 0.2 * energy)
+        fix = np.sqrt(wanted / (problem.mean(power_of(state.guess)) + DARK))
+        state.guess *= each(np.where(state.variance < 0.1 * energy, fix, 1), mean)
         gap = np.sqrt(power_of(state.u)) - state.amplitudes
         state.rss = problem.mean(gap * gap) * problem.m
         return state

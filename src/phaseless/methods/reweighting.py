@@ -7,7 +7,7 @@ import numpy as np
 from phaseless import losses
 from phaseless.arrays import TINY, Array, norms
 from phaseless.diagnostics.fit import Fit
-from phaseless.diagnostics.residuals import Assumptions, Reading, read_residuals
+from phaseless.diagnostics.residuals import Assumptions, Estimate, Reading, read_residuals
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.refinement import BLURRED, Descent, descend
 from phaseless.problem import Problem
@@ -26,55 +26,44 @@ def maximise_likelihood(
 ) -> Fit:
     """Alternate between the noise model and z until z stops moving."""
     level = np.ones(len(goal))
-    if outlier.any():  # they set the units, perhaps wildly
-        clean = np.where(outlier, 0, np.maximum(problem.y, 0))
-        level = problem.mean(clean) + TINY
+    if outlier.any():  # they have set the units, perhaps wildly
+        level = problem.mean(np.where(outlier, 0, np.maximum(problem.y, 0))) + TINY
         problem = problem.in_units_of(level)
-    root = np.sqrt(level)
-    z, background, residual = start.z / root[:, None, None], background / level, start.residual
-    systems, goal, finished = np.arange(len(z)), goal, start.finished
-    weight, free, moving, best = None, background != 0, np.ones(len(z), bool), None
+    root = np.sqrt(level)[:, None, None]
+    at, end = Estimate(start.z / root, background / level, outlier), start
+    systems, free, moving = np.arange(len(goal)), background != 0, np.ones(len(goal), bool)
     for round_ in range(_MOST_ROUNDS + 1):
-        precise = bool((residual < BLURRED * problem.frame.fast.precision).any())
+        precise = bool((end.residual < BLURRED * problem.frame.fast.precision).any())
         with np.errstate(all="ignore"):
-            power = problem.power(z, precise)
-            now = read_residuals(problem, z, power, assumed, background, outlier, weight)
-        now.fit.finished = finished
-        if best is None:
+            now = read_residuals(problem, at, problem.power(at.z, precise), assumed)
+        now.fit.finished = end.finished
+        if round_ == 0:
             best = now.fit.take(systems)
         else:
             best.put(systems, now.fit)
-        changed = (now.fit.outlier != outlier).sum(axis=1) > problem.m // 1000
-        moving |= (now.wants_background & ~free) | changed
+        changes = now.fit.outlier != at.outlier
+        if changes.any():
+            moving |= np.count_nonzero(changes, axis=1) > problem.m // 1000
+        moving |= now.fit.has_background & ~free
         moving &= np.isfinite(now.scatter) & (now.fit.spare > 0)
         if round_ == _MOST_ROUNDS or not moving.any() or problem.meter.budget.iterations_left <= 0:
             break
-        free |= now.wants_background
+        free |= now.fit.has_background
         if not moving.all():
-            problem, systems, goal, free = problem.take(moving), *_cut(moving, systems, goal, free)
-            now = Reading(now.fit.take(moving), *_cut(moving, *now[1:]))
-        end = _refit(problem, now, free, goal)
+            problem, systems, free = problem.take(moving), systems[moving], free[moving]
+            now = Reading(now.fit.take(moving), now.weight[moving], now.scatter[moving])
+        end = _refit(problem, now, free, goal[systems])
         moved = norms(end.z - now.fit.z) / (norms(end.z) + TINY)
-        moving = moved > np.maximum(_SETTLED * now.fit.error, goal)
+        moving = moved > np.maximum(_SETTLED * now.fit.error, goal[systems])
         # A fit that is this far off is no answer, and more rounds do not make it one.
-        moving &= (now.fit.error < 0.5) | (round_ < 2)
-        z, residual, finished = end.z, end.residual, end.finished
-        background, outlier, weight = (
-            now.fit.background + end.parameter,
-            now.fit.outlier,
-            now.weight,
-        )
-    assert best is not None
+        moving &= (now.fit.error < 0.3) | (round_ < 1)
+        at = Estimate(end.z, now.fit.background + end.parameter, now.fit.outlier, now.weight)
     return replace(
         best,
-        z=best.z * root[:, None, None],
+        z=best.z * root,
         background=best.background * level,
         variance=best.variance * level[:, None] ** np.array([2, 1, 0]),
     )
-
-
-def _cut(systems: Array, *arrays: Array) -> list[Array]:
-    return [array[systems] for array in arrays]
 
 
 def _refit(problem: Problem, now: Reading, free: Array, goal: Array) -> Descent:
@@ -90,4 +79,6 @@ def _refit(problem: Problem, now: Reading, free: Array, goal: Array) -> Descent:
             lever=(lambda part: lever[systems]) if free.any() else None,
         )
 
-    return descend(problem, now.fit.z, goal * norms(now.fit.z), 100, method, now.scatter)
+    # While the model is far off, better weights gain more than further steps.
+    steps = 100 if now.fit.residual.min() < 0.05 else 25
+    return descend(problem, now.fit.z, goal * norms(now.fit.z), steps, method, now.scatter)

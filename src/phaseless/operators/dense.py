@@ -17,7 +17,7 @@ from phaseless.arrays import (
 )
 from phaseless.backends import memory
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import cores, for_each, split, split_evenly
+from phaseless.backends.threads import for_each, lanes, split, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator, add_lanes
 from phaseless.operators.sparse import is_connected
@@ -53,17 +53,17 @@ class Dense(Operator):
         return z @ self.rows(rows, z.dtype).T
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        if self.is_complex:
+        if self.is_complex and len(u) < self.shape[1]:  # conjugate whichever is smaller
             out += (np.conjugate(u, out=u) @ self.rows(rows, u.dtype)).conj()
         else:
-            out += u @ self.rows(rows, u.dtype)
+            out += u @ self.rows(rows, u.dtype).conj()
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         m, n = self.shape
-        if m * n * vectors < 2 * _BLOCK:
+        if m * n * max(1, vectors / 8) < 2 * _BLOCK:
             return [slice(0, m)]
         # Matrix products need some hundred rows to reach their speed.
-        height = max(_BLOCK // max(n, vectors), min(16 * vectors, 512))
+        height = max(_BLOCK // max(n, vectors), min(16 * vectors, 1024))
         return split_evenly(m, max(2, m // height))
 
     def fuses(self, vectors: int) -> bool:
@@ -75,6 +75,11 @@ class Dense(Operator):
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         matrix = self.matrix
+        if matrix.size < _BLOCK and len(z) * z.shape[1] == 1 and matrix.dtype == z.dtype:
+            # At this size, handing out blocks would take as long as the products.
+            u = matrix.dot(z[0, 0])
+            sums = stage.apply(u[None, None], slice(0, len(u)))
+            return u.conj().dot(matrix).conj()[None, None], sums
         if not (
             self.fuses(z.shape[0] * z.shape[1])
             and matrix.flags.c_contiguous
@@ -85,9 +90,8 @@ class Dense(Operator):
         from phaseless.backends import kernels
 
         pairs = flat_real(matrix)
-        with cores() as count:
-            lanes = split(len(matrix), count)
-            return add_lanes(for_each(lambda r: kernels.dense_sweep(stage, pairs, z, r), lanes))
+        shares = split(len(matrix), lanes())
+        return add_lanes(for_each(lambda rows: kernels.dense_sweep(stage, pairs, z, rows), shares))
 
     @cached_property
     def row_energy(self) -> Array:
@@ -105,15 +109,15 @@ class Dense(Operator):
 
     def is_generic(self) -> bool:
         first = self.matrix[0]
-        few = 4 if len(np.unique(abs(first[:8].real))) == 8 else 24  # 0 and 1 need more to differ
+        few = 4 if len(set(abs(first[:8].real.astype(float)).tolist())) == 8 else 24  # 0 and 1 need more to differ
         wide = self.shape[1] > 2 * few
-        sample = np.hstack([self.matrix[:, :few], self.matrix[:, -few:]]) if wide else self.matrix
+        sample = self.matrix[:, np.arange(-few, few)] if wide else self.matrix
         if not sample.all():
             present = (sample != 0).astype(np.float32)
             if (present.T @ present).min() < 8:  # rows that see both of two entries
                 return False
         # Rows that repeat, up to a factor, give equal moduli for any vector.
-        sample = sample.astype(complex)
+        sample = sample.astype(complex, copy=False)
         energy = np.vecdot(sample, sample).real + TINY
         moduli = np.sort(abs2(sample @ np.exp(1j * np.arange(sample.shape[1]) ** 2)) / energy)
         if np.count_nonzero(moduli[1:] <= moduli[:-1] * (1 + 1e-9)) > 0.02 * len(moduli):
@@ -152,8 +156,12 @@ class Dense(Operator):
             return codes, codes.step, codes.source_energy
         if not memory.fits(4 * size):
             return None
-        matrix = np.empty((self.shape[0], width), floating(single=True, is_complex=self.is_complex))
-        for_each(lambda rows: np.copyto(matrix[rows], source(rows)), self.blocks(width))
+        blocks, dtype = self.blocks(width), floating(single=True, is_complex=self.is_complex)
+        if len(blocks) == 1:
+            matrix = np.ascontiguousarray(source(blocks[0]), dtype)
+        else:
+            matrix = np.empty((self.shape[0], width), dtype)
+            for_each(lambda rows: np.copyto(matrix[rows], source(rows)), blocks)
         pairs = flat_real(matrix)
         return Dense(matrix), np.ones(1), np.vecdot(pairs, pairs)
 

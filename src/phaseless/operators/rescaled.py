@@ -8,6 +8,7 @@ import numpy as np
 
 from phaseless.arrays import Array, flat_real, floating, is_single
 from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import for_each, split_evenly
 from phaseless.operators.base import Operator
 
 
@@ -62,25 +63,31 @@ class Basis:
 
     matrix: Array  # (n, width)
     seen: Array
+    triangular: bool
 
     @property
     def width(self) -> int:
         return self.matrix.shape[1]
 
     def expand(self, w: Array) -> Array:
-        return (w.reshape(-1, self.width) @ self.matrix.T).reshape(*w.shape[:-1], -1)
+        stack = w.reshape(-1, self.width)
+        runs = split_evenly(len(stack), 1 + (len(stack) * self.matrix.size > 1 << 24))
+        parts = for_each(lambda run: stack[run] @ self.matrix.T, runs)
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(*w.shape[:-1], -1)
 
     def expand_adjoint(self, g: Array) -> Array:
         return (g.reshape(-1, g.shape[-1]).conj() @ self.matrix).conj().reshape(*g.shape[:-1], -1)
 
-    @cached_property
-    def _inverse(self) -> Array:
-        size = np.linalg.norm(self.matrix, axis=1)
-        size[size == 0] = 1
-        return np.linalg.pinv(self.matrix / size[:, None]) / size
-
     def reduce(self, x: Array) -> Array:
-        return x @ self._inverse.T
+        from scipy.linalg import lstsq, solve_triangular
+
+        columns = x.reshape(-1, x.shape[-1]).T
+        if self.triangular:
+            w = solve_triangular(self.matrix, columns, check_finite=False)
+        else:
+            size = np.linalg.norm(self.matrix, axis=1, keepdims=True) + ~self.seen[:, None]
+            w = lstsq(self.matrix / size, columns / size)[0]
+        return np.ascontiguousarray(w.T).reshape(*x.shape[:-1], -1)
 
     @cached_property
     def mean_square(self) -> float:

@@ -1,0 +1,112 @@
+"""Error bars of a result, and the Cramér–Rao bound of a planned experiment."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.answers import Answers
+from phaseless.arrays import TINY, Array, abs2, numeric
+from phaseless.conditioning import Frame, Prepared
+from phaseless.diagnostics.fisher import entry_variances
+from phaseless.diagnostics.verdict import Status
+from phaseless.errors import InputError
+from phaseless.measurements import Measurements
+from phaseless.operators import Operator, as_operator
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    relative_error: float
+    """The least root mean square `relative_error` of an unbiased estimate, on the seen entries."""
+    error_bars: Array
+    """The same for each entry, as `Result.error_bars` gives it."""
+
+
+def cramer_rao(
+    A: Any,
+    x: ArrayLike,
+    *,
+    gain: float | None = None,
+    read_noise: float = 0,
+    relative: float = 0,
+    background: ArrayLike = 0,
+    background_known: bool = True,
+    saturation: float | None = None,
+    mask: ArrayLike | None = None,
+) -> Bound:
+    """How well one x can be found through A. A real x is taken to be known to be real.
+
+    The noise is as in `simulate.measure`, and Poisson counts if none is given. Entries whose mean
+    is clipped count for nothing. For a mix of noises, this is the bound of the best weighted fit.
+    """
+    operator, x = as_operator(A), numeric(x, "x")
+    if x.shape != operator.input_shape or not x.any():
+        raise InputError(f"x must be one signal of shape {operator.input_shape}, and not zero.")
+    gain = float(not (read_noise or relative)) if gain is None else gain
+    if min(gain, read_noise, relative) < 0 or not (gain or read_noise or relative):
+        raise InputError("gain, read_noise and relative must not be negative, nor all be 0.")
+    x = x.astype(np.promote_types(x.dtype, float))
+    signal = abs2(operator @ x)
+    chunk = Measurements(
+        operator, signal, mask=mask, background=background, saturation=None
+    ).chunk(np.arange(1))
+    assert chunk.pedestal is not None
+    mean = signal.ravel() + chunk.pedestal[0]
+    variance = read_noise**2 + gain * mean + (relative * mean) ** 2 + TINY
+    variance[mean >= (saturation or np.inf)] = np.inf
+    if chunk.used is not None:
+        variance[~chunk.used[0]] = np.inf
+    frame = _prepared(operator).frame(x.dtype.kind != "c", 1)
+    bars = _bars(frame, x.ravel(), variance, not background_known)
+    seen = frame.columns.seen
+    error = np.sqrt(np.sum(bars.real[seen] ** 2 + bars.imag[seen] ** 2) / abs2(x.ravel()[seen]).sum())
+    return Bound(float(error), bars.reshape(x.shape))
+
+
+def fitted_error_bars(
+    operator: Operator, measurements: Measurements, answers: Answers, used: Array
+) -> Array:
+    model, prepared = answers.model, _prepared(operator)
+    if measurements.rows is not None:
+        prepared = prepared.restricted(measurements.rows)
+    if model.reference:
+        prepared = prepared.with_reference
+    frame, n = prepared.frame(model.real, measurements.systems), answers.x.shape[1]
+    drift = 1 if model.drift is None else model.drift
+    bars = np.full(answers.x.shape, _infinite(answers.x))
+    for i in np.flatnonzero(answers.status != Status.NO_SIGNAL):
+        x = np.append(answers.x[i], answers.reference[i : i + model.reference])
+        x = x.astype(np.promote_types(x.dtype, float))
+        if not x.any():
+            continue
+        chunk = measurements.chunk(np.array([i]))
+        signal = level = drift * abs2(prepared @ x.reshape(prepared.input_shape)).ravel()
+        if chunk.pedestal is not None:
+            level = signal + chunk.pedestal[0] - chunk.pedestal.min()
+        variance = answers.gain[i] * level + (answers.relative[i] * level) ** 2
+        variance += answers.flat_variance[i]
+        if not variance.any():  # an exact fit: what is left of it stands in for noise
+            variance = 4 * level * level.mean() * answers.error[i] ** 2 * len(level) / (4 * n)
+        if chunk.weights is not None:
+            variance /= chunk.weights[0] + TINY
+        variance = np.where(used[i], (variance + TINY) / drift**2, np.inf)
+        bars[i] = _bars(frame, x, variance, answers.background[i] != 0)[:n]
+    return bars
+
+
+def _prepared(operator: Operator) -> Prepared:
+    return operator if isinstance(operator, Prepared) else Prepared(operator)
+
+
+def _infinite(like: Array) -> complex:
+    return complex(np.inf, np.inf) if like.dtype.kind == "c" else np.inf
+
+
+def _bars(frame: Frame, x: Array, variance: Array, background: bool) -> Array:
+    if not frame.determined or np.isinf(variance).all():
+        return np.full(len(x), _infinite(x))
+    variances = entry_variances(frame, x * frame.columns.seen, variance, background)
+    bars = np.sqrt(variances.view(float)).view(x.dtype)
+    return np.where(frame.columns.seen, bars, _infinite(x))

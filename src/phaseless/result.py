@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from phaseless.answers import Answers
 from phaseless.arrays import Array, abs2, numeric
+from phaseless.backends.threads import cores
 from phaseless.diagnostics.bounds import fitted_error_bars
 from phaseless.diagnostics.message import compose
 from phaseless.errors import InputError
@@ -121,7 +122,8 @@ class Result:
         global phase of `x`. Entries that are not seen get infinity.
         """
         used = self._layout.stack(self.used)
-        bars = fitted_error_bars(self.operator, self._measurements, self._answers, used)
+        with cores(self.operator.threaded):
+            bars = fitted_error_bars(self.operator, self._measurements, self._answers, used)
         return self._layout.unstack(bars, self.operator.input_shape)
 
     def aligned(self, truth: ArrayLike) -> Array:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing
 from inspect import signature
 from typing import Any
 
@@ -88,7 +88,7 @@ def solve(
         callback=callback,
         progress=progress,
     )
-    with cores() if job.operator.threaded else nullcontext(), closing(job.monitor):
+    with cores(job.operator.threaded), closing(job.monitor):
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
         if not job.measurements.layout.batch and answers.status[0] is Status.NO_SIGNAL:
             _judge_zero(job, answers)

@@ -113,7 +113,7 @@ class Run:
         flat = fit.background + (0 if pedestal is None else pedestal.min(axis=1))
         shot = linear * np.maximum(flat, 0)
         constant = constant + shot * (stated.read_noise == 0)
-        answers.flat_variance[systems] = constant * unit**2
+        answers.flat_variance[systems] = (constant + linear * fit.floor) * unit**2
         constant = np.maximum(constant - shot, 0)
         answers.read_noise[systems] = np.sqrt(constant) * unit
         answers.gain[systems], answers.relative[systems] = linear * unit, np.sqrt(quadratic)

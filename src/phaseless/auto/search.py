@@ -58,8 +58,10 @@ class Search:
         if self.assumed.fit_background:
             self._retry(retries.above_floor)
         stated = bool(self.assumed.noise.outliers)
-        for brightest in (0.7, 0.6, 0.8, 0.5, 0.65, 0.75)[: 6 if stated else 2]:
-            self._robustly(CAREFUL, brightest, self.doubtful() | (self.fit.heavy_tailed & stated))
+        for turn, brightest in enumerate((0.7, 0.6, 0.8, 0.5, 0.65, 0.75)):
+            junk = self.fit.heavy_tailed & (self.fit.error > 0.1)
+            wanted = (junk | self.doubtful()) if stated or turn == 0 else junk & (turn < 4)
+            self._robustly(CAREFUL, brightest, wanted)
         self._retry(retries.restart(*[Random()] * 6))
         if self.problem.frame.white:
             for _ in range(4 if self.problem.m < 2 * self.problem.unknowns else 0):

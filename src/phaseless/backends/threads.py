@@ -95,8 +95,11 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def cores() -> Iterator[int]:
-    """Take the cores over from BLAS, and yield their number."""
+def cores(wanted: bool = True) -> Iterator[int]:
+    """Take the cores over from BLAS, if wanted, and yield the number taken."""
+    if not wanted:
+        yield 1
+        return
     held = _cores
     count = held.hold()
     try:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from phaseless.answers import Answers
 from phaseless.arrays import TINY, Array, abs2, numeric
+from phaseless.backends.threads import cores
 from phaseless.conditioning import Frame, Prepared
 from phaseless.diagnostics.fisher import entry_variances
 from phaseless.diagnostics.verdict import Status
@@ -58,8 +59,9 @@ def cramer_rao(
     variance[mean >= (saturation or np.inf)] = np.inf
     if chunk.used is not None:
         variance[~chunk.used[0]] = np.inf
-    frame = _prepared(operator).frame(x.dtype.kind != "c", 1)
-    bars = _bars(frame, x.ravel(), variance, not background_known)
+    with cores(operator.threaded):
+        frame = _prepared(operator).frame(x.dtype.kind != "c", 1)
+        bars = _bars(frame, x.ravel(), variance, not background_known)
     seen = frame.columns.seen
     error = np.sqrt(np.sum(bars.real[seen] ** 2 + bars.imag[seen] ** 2) / abs2(x.ravel()[seen]).sum())
     return Bound(float(error), bars.reshape(x.shape))

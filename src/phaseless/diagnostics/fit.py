@@ -20,6 +20,7 @@ class Fit:
     finished: Array
     exact: Array
     variance: Array  # (systems, 3): constant, linear and quadratic in the level
+    floor: Array  # added to the level, as a dark field is not known to be quite dark
     background: Array
     has_background: Array  # beyond doubt
     outlier: Array  # (systems, m)
@@ -42,6 +43,7 @@ class Fit:
             finished=yes[0],
             exact=yes[1],
             variance=np.zeros((k, 3)),
+            floor=np.zeros(k),
             background=np.zeros(k),
             has_background=no[0],
             outlier=np.zeros((k, m), bool),

@@ -14,7 +14,7 @@ from phaseless.arrays import TINY, Array, each, norms
 from phaseless.backends.threads import for_each, split_evenly
 from phaseless.diagnostics.fit import Fit
 from phaseless.losses import Noise
-from phaseless.losses.variance import allowed_shapes, best_shape, field_variance
+from phaseless.losses.variance import allowed_shapes, best_shapes, field_variance
 from phaseless.problem import Problem
 
 OUTLIERS_FROM = 2.5  # equations for each unknown; with fewer, any fit can disown its misses
@@ -86,6 +86,7 @@ class _Law:
     floor: Array
     shape: Array
     scale: Array
+    weighting: Array  # the shape that sets the weights
     outlier_bound: Array  # for a squared residual, in units of the shape
     curvature: Array
 
@@ -96,8 +97,8 @@ class _Law:
         light = each(self.lift, level) + (0 if strip.pedestal is None else strip.pedestal)
         return level + np.maximum(light, 0)
 
-    def inverse_shape(self, strip: _Strip) -> Array:
-        level, (constant, linear, quadratic) = self.level(strip), self.shape.T
+    def inverse(self, shape: Array, strip: _Strip) -> Array:
+        level, (constant, linear, quadratic) = self.level(strip), shape.T
         slope = each(linear, level) + (each(quadratic, level) * level if quadratic.any() else 0)
         return 1 / (each(constant, level) + slope * level)
 
@@ -122,7 +123,7 @@ def _find_law(problem: Problem, sample: _Strip, pull: Array | None, assumed: Ass
     lift = sample.background
     if noise.read_noise != 0:
         lift = zeros if sample.pedestal is None else -sample.pedestal.min(axis=1)
-    law = _Law(lift, floor, zeros, zeros, zeros + np.inf, zeros)
+    law = _Law(lift, floor, zeros, zeros, zeros, zeros + np.inf, zeros)
 
     if pull is None:
         freedom = kept * each(spare / np.maximum(sample.count, 1), kept)
@@ -130,10 +131,15 @@ def _find_law(problem: Problem, sample: _Strip, pull: Array | None, assumed: Ass
         pull = 4 * sample.power * pull * kept
         freedom = kept / (1 + each(field_variance(pull, unknowns), kept) * pull)
     allowed = allowed_shapes(noise, problem.unit)
-    law.shape = best_shape(law.level(sample), sample.squares * kept, freedom, allowed)
-    inverse = law.inverse_shape(sample)
+    law.shape, law.weighting = best_shapes(law.level(sample), sample.squares * kept, freedom, allowed)
+    # A quadratic term that nobody stated is mostly an imperfect A. That is no independent noise,
+    # and weights made for it would give up the brightest measurements.
+    if noise.relative or (law.shape == law.weighting).all():
+        law.weighting = law.shape
+    inverse = law.inverse(law.shape, sample)
     law.scale = _total(sample.squares * inverse, kept) / spare + TINY
-    weight = inverse * kept * (1 if sample.confidence is None else sample.confidence)
+    weight = law.inverse(law.weighting, sample) * kept
+    weight *= 1 if sample.confidence is None else sample.confidence
     law.curvature = 4 * _total(weight, sample.mean * sample.exposure) / (sample.count + 1) + 1e-30
 
     if noise.outliers is not False:
@@ -157,9 +163,12 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         whole = pick.step == 1 and columns.stop - columns.start == m
         with np.errstate(all="ignore"):
             strip = sample if whole else _Strip(problem, at, power, columns)
-            inverse, kept = law.inverse_shape(strip), strip.kept
+            inverse, kept = law.inverse(law.shape, strip), strip.kept
             flagged = outlier[:, columns] = law.outliers(strip, inverse, assumed.tol)
-            squares = _total(strip.squares * inverse, kept)
+            squares = weighted = _total(strip.squares * inverse, kept)
+            if law.weighting is not law.shape:
+                inverse = law.inverse(law.weighting, strip)
+                weighted = _total(strip.squares * inverse, kept)
             if strip.confidence is not None:
                 inverse *= strip.confidence
             trusted = inverse * strip.counted * ~flagged
@@ -170,27 +179,28 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
             if strip.outlier.any():
                 junk = _total(np.log(4 * (abs(strip.gap) + 1)), strip.outlier)
             return [
-                *(strip.count, squares, _total(strip.miss * kept, strip.miss), junk),
+                *(strip.count, squares, weighted, _total(strip.miss * kept, strip.miss), junk),
                 *(_total(root, root), _total(root), _total(trusted), _total(trusted, strip.gap)),
                 *(_total(tilted), _total(tilted, strip.mean)),
             ]
 
     sums = np.sum(for_each(tally, split_evenly(m, k * m // _STRIP)), axis=0)
-    count, squares, missed, junk, energy, roots, trust, leaning, tilt, tilt_squared = sums
+    count, squares, weighted, missed, junk, energy, roots, trust, leaning, tilt, tilt_squared = sums
     spare, some = np.maximum(count - problem.unknowns, 0.5), np.maximum(count, 1)
-    scale = squares / spare + TINY
+    scale, unit_variance = squares / spare + TINY, weighted / spare + TINY
 
     # The score test for a background, of which a change in the scale of x takes up a part.
     evidence = np.maximum(trust - tilt**2 / (tilt_squared + TINY), TINY)
     # A fit leaves dark entries too bright by itself, and one of amplitudes leaves all too dim.
     bias = 0.8 * law.floor + (1.2 * missed / spare if at.fitted_with is None else 0)
-    shown = abs(at.background + leaning / evidence) > 3.5 * np.sqrt(scale / evidence) + bias
+    doubt = 3.5 * np.sqrt(unit_variance / evidence) + bias
+    shown = abs(at.background + leaning / evidence) > doubt
 
     information = 4 * sample.power * weight[:, pick] * sample.kept
     variance = field_variance(information, problem.unknowns * information.shape[1] / m)
-    error = np.sqrt(problem.parts * variance * scale / law.curvature) / (norms(at.z) + TINY)
+    error = np.sqrt(problem.parts * variance * unit_variance / law.curvature) / (norms(at.z) + TINY)
 
-    inverse, drawn = law.inverse_shape(sample), np.maximum(sample.count, 1)
+    inverse, drawn = law.inverse(law.shape, sample), np.maximum(sample.count, 1)
     entropy = np.log(2 * np.pi * np.e * scale) - _total(np.log(inverse), sample.kept) / drawn
     lost = np.count_nonzero(at.outlier, axis=1) if at.outlier.any() else 0
     score = (count * entropy / 2 + junk + lost * np.log(m / (lost + 1))) / (some + lost)
@@ -209,6 +219,7 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         finished=np.zeros(k, bool),
         exact=np.zeros(k, bool),
         variance=law.shape * scale[:, None],
+        floor=law.floor,
         background=at.background,
         has_background=shown & assumed.fit_background,
         outlier=outlier,
@@ -217,7 +228,7 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         votes=np.ones(k, int),
         rival=np.zeros(k, bool),
     )
-    return Reading(fit, weight, np.sqrt(squares / some / law.curvature))
+    return Reading(fit, weight, np.sqrt(weighted / some / law.curvature))
 
 
 def _is_misshapen(sample: _Strip) -> Array:
@@ -227,7 +238,7 @@ def _is_misshapen(sample: _Strip) -> Array:
         values = (values - each(_total(values, sample.kept) / sample.count, values)) * sample.kept
         return values / each(np.sqrt(_total(values, values)), values)
 
-    model = centred(np.sqrt(sample.mean))
+    model = centred(np.sqrt(np.maximum(sample.predicted, 0)))
     forms = sample.root, sample.root**2, np.sqrt(sample.root)
     own, *others = (1 - _total(model, centred(form)) ** 2 for form in forms)
     return (own > 1e-3) & (np.minimum(*others) < 1.5 * own)

@@ -43,7 +43,8 @@ def is_convincing(fit: Fit) -> Array:
 
 def is_repeatable(fit: Fit) -> Array:
     """A poorer fit, to which independent starts keep coming back."""
-    sound = (fit.spare >= 30) & (fit.error < 0.3) & (fit.explained > 0.3)
+    limit = np.where(fit.heavy_tailed, 0.2, 0.3)  # junk misleads every start alike
+    sound = (fit.spare >= 30) & (fit.error < limit) & (fit.explained > 0.3)
     return fit.finished & sound & (fit.votes >= VOTES)
 
 

@@ -35,8 +35,11 @@ def allowed_shapes(noise: Noise, unit: Array) -> Array:
     return allowed
 
 
-def best_shape(level: Array, squares: Array, freedom: Array, allowed: Array) -> Array:
-    """Coefficients (systems, 3), up to a factor. `freedom` is each residual's 1 − leverage."""
+def best_shapes(level: Array, squares: Array, freedom: Array, allowed: Array) -> list[Array]:
+    """Coefficients (systems, 3), up to a factor: the best, and the best without a quadratic term.
+
+    `freedom` is each residual's 1 − leverage.
+    """
     k, bins = len(level), len(_LEVELS)
     index = np.clip(2 * np.log2(level) + (2 * _OCTAVES + 0.5), 0, bins - 1).astype(np.intp)
     index = (index + bins * np.arange(k)[:, None]).ravel()
@@ -45,7 +48,8 @@ def best_shape(level: Array, squares: Array, freedom: Array, allowed: Array) -> 
         for values in (squares, freedom)
     )
     cost = counts.sum(axis=1, keepdims=True) * np.log(totals @ _INVERSES + TINY) + counts @ _LOGS
-    return SHAPES[np.where(allowed, cost + _PENALTIES, np.inf).argmin(axis=1)]
+    cost = np.where(allowed, cost + _PENALTIES, np.inf)
+    return [SHAPES[(cost + barred).argmin(axis=1)] for barred in (0, 1e12 * (SHAPES[:, 2] > 0))]
 
 
 def field_variance(information: Array, unknowns: float) -> Array:

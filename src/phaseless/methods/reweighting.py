@@ -13,7 +13,7 @@ from phaseless.methods.refinement import BLURRED, Descent, descend
 from phaseless.problem import Problem
 
 _MOST_ROUNDS = 12
-_SETTLED = 0.35  # of the statistical error: the next round would move far less
+_SETTLED = 0.25  # of the statistical error: the next round would move far less
 
 
 def maximise_likelihood(
@@ -36,16 +36,18 @@ def maximise_likelihood(
         precise = bool((end.residual < BLURRED * problem.frame.fast.precision).any())
         with np.errstate(all="ignore"):
             now = read_residuals(problem, at, problem.power(at.z, precise), assumed)
-        now.fit.finished = end.finished
         if round_ == 0:
             best = now.fit.take(systems)
-        else:
-            best.put(systems, now.fit)
+        # Where the model is imperfect, z can wander on without any gain in likelihood.
+        idle = best.score[systems] - now.fit.score < 0.02 * problem.unknowns / problem.m
+        idle &= round_ > 2
+        now.fit.finished = end.finished | idle
+        best.put(systems, now.fit)
         changes = now.fit.outlier != at.outlier
         if changes.any():
             moving |= np.count_nonzero(changes, axis=1) > problem.m // 1000
         moving |= now.fit.has_background & ~free
-        moving &= np.isfinite(now.scatter) & (now.fit.spare > 0)
+        moving &= ~idle & np.isfinite(now.scatter) & (now.fit.spare > 0)
         if round_ == _MOST_ROUNDS or not moving.any() or problem.meter.budget.iterations_left <= 0:
             break
         free |= now.fit.has_background
@@ -62,6 +64,7 @@ def maximise_likelihood(
         best,
         z=best.z * root,
         background=best.background * level,
+        floor=best.floor * level,
         variance=best.variance * level[:, None] ** np.array([2, 1, 0]),
     )
 

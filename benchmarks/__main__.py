@@ -13,7 +13,9 @@ import phaseless
 TABLES = ("speed", "measured", "paper", "noise", "verdict", "scarce")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {TABLES}; the first three by default")
+parser.add_argument(
+    "tables", nargs="*", metavar="TABLE", help=f"of {TABLES}; the first three by default"
+)
 parser.add_argument("--only", default="", help="run only the rows whose name holds this text")
 parser.add_argument("--no-peer", action="store_true", help="leave solvephase out")
 options = parser.parse_args()

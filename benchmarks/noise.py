@@ -1,4 +1,4 @@
-"""Accuracy with default settings: Gaussian A, n = 100, m = 8n, 200 trials a cell."""
+"""Accuracy with default settings: Gaussian A, n = 100, m = 8n, 400 trials a cell."""
 
 from functools import partial
 
@@ -7,7 +7,7 @@ import numpy as np
 from phaseless import align, cramer_rao, simulate, solve
 
 COLUMNS = ("data", "target", "real", "complex")
-TRIALS, N = 200, 100
+TRIALS, N = 400, 100
 
 
 def rows(options):
@@ -84,7 +84,9 @@ def recovered(trials, share, kind, noise):
     for A, x, rng in trials:
         y = simulate.measure(A, x)
         spoilt = rng.permutation(len(y)) < share * len(y)
-        right.append(solve(A, np.where(spoilt, JUNK[kind](y, rng), y), noise=noise).error(x) <= 1e-5)
+        right.append(
+            solve(A, np.where(spoilt, JUNK[kind](y, rng), y), noise=noise).error(x) <= 1e-5
+        )
     return f"{np.mean(right):.1%}"
 
 

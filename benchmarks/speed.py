@@ -54,8 +54,12 @@ def coded(kind):
 def dense(kind, tol, target, peer):
     A, x, y = gaussian(16_000, 2_000, kind)
     b = A @ x
-    steps = conjugate_gradients(A, b, 99, lambda z: np.linalg.norm(z - x) <= tol * np.linalg.norm(x))
-    ours, cg = beside_baseline(lambda: solve(A, y, tol=tol), lambda: conjugate_gradients(A, b, steps))
+    steps = conjugate_gradients(
+        A, b, 99, lambda z: np.linalg.norm(z - x) <= tol * np.linalg.norm(x)
+    )
+    ours, cg = beside_baseline(
+        lambda: solve(A, y, tol=tol), lambda: conjugate_gradients(A, b, steps)
+    )
     ratio = f"{ours / cg:.2f} × NumPy CG ({steps} passes)"
     return *cells(ours, solve(A, y, tol=tol), x), ratio, f"≤ {target}", peer(ours, A, y, x, tol)
 
@@ -76,7 +80,10 @@ def batch(peer):
     B, X = A.astype(np.complex64), x.astype(np.complex64)
     adjoint = B.conj().T.copy()
     ours, pair = beside_baseline(lambda: solve(A, y, tol=1e-5), lambda: adjoint @ (B @ X))
-    ratio, theirs = f"{ours / pair:.1f} × a product pair", peer(ours, A, y[:, 0], x[:, 0], 1e-5, 2000)
+    ratio, theirs = (
+        f"{ours / pair:.1f} × a product pair",
+        peer(ours, A, y[:, 0], x[:, 0], 1e-5, 2000),
+    )
     return *cells(ours, solve(A, y, tol=1e-5), x), ratio, "≤ 30", theirs
 
 

@@ -19,7 +19,7 @@ def median_times(*works, repeats=5):
 
 
 def beside_baseline(work, baseline, repeats=5):
-    """The work meets the machine as the baseline left it; the baseline has warm caches and threads."""
+    """The work meets the machine as the baseline left it; the baseline is timed warm."""
     first, _, second = median_times(work, baseline, baseline, repeats=repeats)
     return first, second
 

@@ -1,4 +1,4 @@
-"""The verdict, over 2,000 trials a row: real and complex, m/n from 1 to 8, a third of them exact."""
+"""The verdict, in 2,000 trials a row: real and complex, m/n from 1 to 8, a third exact."""
 
 from functools import partial
 

@@ -1,6 +1,7 @@
 """What is known of each system of a batch, filled in chunk by chunk."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any
 
 import numpy as np
 
@@ -51,8 +52,7 @@ class Answers:
         floats = [is_single(dtype) for dtype in types if dtype.kind in "fc"]
         single = bool(floats) and all(floats) and job.assumed.tol >= 1e-6
         dtype = floating(single=single, is_complex=not model.real)
-        numbers = np.zeros((11, k))
-        status = np.full(k, Status.NO_SIGNAL)
-        return Answers(
-            model, np.zeros((k, n), dtype), np.ones(n, bool), status, *numbers, np.zeros(k, dtype)
-        )
+        arrays: dict[str, Any] = {f.name: np.zeros(k) for f in fields(Answers) if f.type is Array}
+        arrays |= {"x": np.zeros((k, n), dtype), "reference": np.zeros(k, dtype)}
+        arrays |= {"seen": np.ones(n, bool), "status": np.full(k, Status.NO_SIGNAL)}
+        return Answers(model, **arrays)

@@ -72,7 +72,7 @@ def fixed_rng() -> np.random.Generator:
 
 def gaussian(rng: np.random.Generator, shape: Shape, dtype: DTypeLike) -> Array:
     """Normal entries of unit variance, circular where complex."""
-    real = np.finfo(np.dtype(dtype)).dtype
+    real: Any = np.float32 if is_single(dtype) else np.float64
     if np.dtype(dtype).kind != "c":
         return rng.standard_normal(shape, real)
     return (rng.standard_normal((*shape, 2), real) * 0.5**0.5).view(dtype)[..., 0]

@@ -109,6 +109,7 @@ def checked_job(
     operator = prepared.operator
     if measurements.rows is not None:
         prepared = prepared.restricted(measurements.rows)
+    max_iter = None if max_iter is None else int(max_iter)
     assumed = Assumptions(noise, fit_background, float(tol))
     monitor = Monitor(measurements.layout, operator.input_shape, tol, callback, progress)
     return Job(

@@ -173,7 +173,7 @@ class Measurements:
         """Rows at which a batch is dark throughout, where its other rows hardly ever are."""
         if self.systems < 8 or self.frames > 1:
             return None
-        dark = ~self.values[:: max(1, self.systems // 64)].any(axis=0)
+        dark: Any = ~self.values[:: max(1, self.systems // 64)].any(axis=0)
         dark[dark] = ~self.values[:, dark].any(axis=0)
         if not dark.any() or dark.mean() > 0.5:
             return None
@@ -184,7 +184,7 @@ class Measurements:
         if self.dead_rows is not None:
             return np.broadcast_to(self.dead_rows, y.shape)
         frames = y.reshape(len(y), self.frames, -1)
-        dark = ~frames[:, :, :64].any(axis=2)
+        dark: Any = ~frames[:, :, :64].any(axis=2)
         dark[dark] = ~frames[dark].any(axis=1)
         if not dark.any():
             return None
@@ -211,7 +211,7 @@ class Measurements:
         index = np.unravel_index(systems, batch)
         if self.layout.leading:
             return spread[index].reshape(len(systems), -1)
-        return np.ascontiguousarray(spread[(slice(None), *index)].T)
+        return np.ascontiguousarray(np.moveaxis(spread, 0, -1)[index])
 
 
 def _rows(stack: Array, systems: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.answers import Answers
-from phaseless.arrays import TINY, Array, norms
+from phaseless.arrays import TINY, Array
 from phaseless.auto.choice import simplest_model
 from phaseless.auto.run import Run, lit_part
 from phaseless.conditioning.frame import Frame, bare_frame
@@ -36,7 +36,7 @@ def solve_by(method: Method, job: Job) -> Answers:
             limit = method.max_iter if job.max_iter is None else job.max_iter
             end = iterate(method, problem, job.start(problem, job.rng), goal, limit)
             budget.book(answers.iterations, answers.passes)
-            z = np.where((norms(end["z"].astype(complex)) < 1e6)[:, None, None], end["z"], 0)
+            z = np.where((abs(end["z"]) < 1e6).all(axis=(1, 2), keepdims=True), end["z"], 0)
             _judge(job, chunk, problem, z, end["finished"], answers)
         job.monitor.finished = systems[-1] + 1
     return answers
@@ -80,7 +80,7 @@ def _judge(
     exact = (status == Status.EXACT) & (gap > np.maximum(tol, error))
     noisy = (status == Status.FITTED) & (gap > 2 * error)
     short = exact | noisy | (status == Status.STALLED)
-    status[short] = np.where(finished, Status.STALLED, Status.MAX_ITER)[short]  # type: ignore[arg-type]
+    status[short & finished], status[short & ~finished] = Status.STALLED, Status.MAX_ITER
     answers.status[systems], answers.x[systems] = status, x
     answers.error[systems] = np.fmin(np.hypot(error, gap), 2**0.5)
     answers.background[systems] = answers.outliers[systems] = 0

@@ -88,9 +88,10 @@ def solve(
         callback=callback,
         progress=progress,
     )
-    with cores(job.operator.threaded), closing(job.monitor):
+    # A system that diverges must not disturb the others: it ends as NaN, and the verdict sees that.
+    with cores(job.operator.threaded), closing(job.monitor), np.errstate(all="ignore"):
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
-        if not job.measurements.layout.batch and answers.status[0] is Status.NO_SIGNAL:
+        if not answers.used.any():
             _judge_zero(job, answers)
     if domain == "nonnegative":
         _clip(job, answers)
@@ -102,11 +103,11 @@ def solve(
 
 def _judge_zero(job: Job, answers: Answers) -> None:
     """A single y of zeros has the exact answer x = 0, if A x = 0 has no other."""
-    frame = job.prepared.frame(answers.model.real, 1)
+    frame = job.prepared.frame(answers.model.real, 1)  # checks A, which nothing has yet used
     chunk = job.measurements.chunk(np.arange(1))
     used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)
     answers.seen, answers.used[0] = frame.columns.seen, used
-    if not chunk.y.any():
+    if not job.measurements.layout.batch and not chunk.y.any():
         answers.status[0] = (
             Status.EXACT if frame.determined and used >= frame.columns.width else Status.AMBIGUOUS
         )

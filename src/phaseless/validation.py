@@ -78,12 +78,12 @@ def validate(
         arrays = tuple(a.reshape(k, units, -1).swapaxes(0, 1).reshape(units, -1) for a in arrays)  # type: ignore[assignment]
     measured, predicted, trained, scored = arrays
     baseline = _mean(measured, trained, axis=0 if by_frame else 1) + np.zeros_like(measured)
-    scores = (
+    r, error, baseline_r, baseline_error = (
         score[held] if by_frame else score.reshape(layout.batch)
         for guess in (predicted, baseline)
         for score in _scores(guess, measured, scored)
     )
-    return Validation(*scores, held_out=held, result=result)  # type: ignore[misc]
+    return Validation(r, error, baseline_r, baseline_error, held, result)
 
 
 def _held_out(hold_out: Any, units: int, rng: np.random.Generator) -> Array:

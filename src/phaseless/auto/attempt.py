@@ -5,7 +5,7 @@ import numpy as np
 from phaseless.arrays import TINY, Array, fixed_rng, norms
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.residuals import Assumptions
-from phaseless.initializers.modes import with_weakest_renewed
+from phaseless.initializers.modes import with_weakest_renewed, without_weakest
 from phaseless.methods.refinement import Descent, descend
 from phaseless.methods.reweighting import maximise_likelihood
 from phaseless.problem import Problem
@@ -31,6 +31,8 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions) -> Fit:
     end = descend(problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE)
     if problem.modes > 1 and not end.finished.all():
         _push_on(problem, end, goal)
+    if problem.modes > 1:
+        _drop_invisible_mode(problem, end, goal)
     k = len(z)
     exact = end.residual <= 1.1 * goal
     if problem.frame.rows is not None or problem.censored is not None:
@@ -52,9 +54,22 @@ def _push_on(problem: Problem, end: Descent, goal: Array) -> None:
     lost = slow & (end.residual > 0.01)
     if lost.any() and problem.meter.budget.iterations_left > 0:
         end.z[lost] = with_weakest_renewed(problem.take(lost), end.z[lost], fixed_rng())
-    rest = descend(problem.take(slow), end.z[slow], goal[slow], MOST_ITERATIONS)
+    _resume(problem, end, slow, goal)
+
+
+def _drop_invisible_mode(problem: Problem, end: Descent, goal: Array) -> None:
+    """A mode of size s changes y by only s², so an exact fit can keep a spurious one."""
+    sizes = np.linalg.svd(np.nan_to_num(end.z), compute_uv=False)[:, -1]
+    spurious = (end.residual < 1e-4) & (sizes > 1e-14) & (sizes**2 < 30 * end.residual)
+    if spurious.any():
+        end.z[spurious] = without_weakest(end.z[spurious])
+        _resume(problem, end, spurious, goal)
+
+
+def _resume(problem: Problem, end: Descent, systems: Array, goal: Array) -> None:
+    rest = descend(problem.take(systems), end.z[systems], goal[systems], MOST_ITERATIONS)
     for whole, part in zip(end, rest, strict=True):
-        whole[slow] = part
+        whole[systems] = part
 
 
 def conclude(

@@ -21,7 +21,9 @@ def simplest_model(job: Job) -> Model:
     real = not job.prepared.core.is_complex if job.domain == "auto" else job.domain != "complex"
     reference = bool(job.assumed.noise.reference)
     if reference and not job.prepared.core.has_entries:
-        raise InputError("A reference field needs A as an array. Add a column of ones to A instead.")
+        raise InputError(
+            "A reference field needs A as an array. Add a column of ones to A instead."
+        )
     return Model(real, reference)
 
 

@@ -38,12 +38,16 @@ def _challenge(search: Search, systems: Array) -> None:
     z, rng = fit.z / back, search.rng
     # A nearby start finds a valley of answers; the others find separate ones.
     starts = [z, z + 0.3 * part.random(rng)]
+    if part.dtype.kind == "c":
+        starts.append(part.to_z(part.to_x(z).conj()))
     starts += [part.random(rng) for _ in range(7 if part.n <= _SMALL else 1)]
     for goal in (_ROUGH, max(min(search.assumed.tol, _ROUGH), 1e-7)):
         own, *ends = descend_from_each(part, starts, goal)
         level = own.residual**2 * (1 + 6 / fit.spare) + 10 * goal**2
         apart = np.array([mode_distance(end.z, own.z) * (end.residual**2 <= level) for end in ends])
-        apart[apart < np.maximum(3 * fit.error, 1e-3)] = 0
+        # These are fits of amplitudes, which may scatter more than the best fit does.
+        scatter = own.residual * np.sqrt(part.parts * part.unknowns / fit.spare)
+        apart[apart < np.maximum(3 * np.maximum(fit.error, scatter), 1e-3)] = 0
         starts = [own.z] + [end.z for end, far in zip(ends, apart, strict=True) if far.any()]
         if len(starts) == 1:
             return

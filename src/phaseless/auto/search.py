@@ -34,7 +34,8 @@ class Search:
 
     def doubtful(self) -> Array:
         """Systems for which a better fit may exist."""
-        return ~is_accepted(self.fit) & ~self.fit.exact & ~self.hopeless
+        margin = np.where(self.fit.spare < 200, 0.4, 0.8)
+        return ~is_accepted(self.fit, margin) & ~self.fit.exact & ~self.hopeless
 
     def escalate(self, effort: int = 2) -> None:
         """Effort 1 is the retries that usually succeed; 2 is all of them."""
@@ -77,7 +78,9 @@ class Search:
         """Try z, with the background and the outliers of another model's fit."""
         systems = ~self.fit.exact
         hint = replace(other, z=z, background=other.background * other.has_background)
-        self._retry(lambda part, old, *rest: retries.restart()(part, hint.take(systems), *rest), systems)
+        self._retry(
+            lambda part, old, *rest: retries.restart()(part, hint.take(systems), *rest), systems
+        )
 
     def _retry(self, retry: Retry, wanted: Array | None = None) -> None:
         systems = np.flatnonzero(self.doubtful() if wanted is None else wanted)

@@ -32,7 +32,7 @@ class Pointwise(NamedTuple):
 
     def take(self, systems: Array) -> "Pointwise":
         own = [None if part is None else part[systems] for part in self[1:6]]
-        return Pointwise(self.rule, *own, self.row, self.scale)  # type: ignore[arg-type]
+        return Pointwise._make([self.rule, *own, self.row, self.scale])
 
     def apply(self, u: Array, rows: slice) -> Array:
         """Overwrite the block u (systems, modes, rows) with φ(u).

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -123,7 +124,7 @@ def in_lanes(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     with cores() as count:
         _cores.clear(much_work=len(items) >= 8)
         first, *others = (items[part] for part in split(len(items), count))
-        futures = [_cores.pool.submit(run, lane) for lane in others]
+        futures = [_cores.pool.submit(copy_context().run, run, lane) for lane in others]
         try:
             return [run(first), *(future.result() for future in futures)]
         finally:

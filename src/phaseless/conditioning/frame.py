@@ -69,8 +69,7 @@ def bare_frame(operator: Operator) -> Frame:
 def diagonal_frame(operator: Operator, vectors: int, scale_columns: bool) -> Frame:
     """Rows, and columns if asked, brought to equal norms."""
     m, n = operator.shape
-    with np.errstate(all="ignore"):  # a bad A is reported next, without another read
-        compact, restore = operator.compact(vectors)
+    compact, restore = operator.compact(vectors)
     energy = checked_row_energy(operator)
     rows = balance(energy)
     weight = np.ones(1) if rows is None else rows**2

@@ -115,6 +115,6 @@ def prepare(A: Any) -> Prepared:
     A itself is not copied, and must not change afterwards.
     """
     prepared = A if isinstance(A, Prepared) else Prepared(as_operator(A))
-    with cores():
+    with cores(prepared.threaded), np.errstate(all="ignore"):
         prepared.frame(real=False, vectors=_MANY, white=prepared.core.has_entries)
     return prepared

@@ -50,9 +50,9 @@ def cramer_rao(
         raise InputError("gain, read_noise and relative must not be negative, nor all be 0.")
     x = x.astype(np.promote_types(x.dtype, float))
     signal = abs2(operator @ x)
-    chunk = Measurements(
-        operator, signal, mask=mask, background=background, saturation=None
-    ).chunk(np.arange(1))
+    chunk = Measurements(operator, signal, mask=mask, background=background, saturation=None).chunk(
+        np.arange(1)
+    )
     assert chunk.pedestal is not None
     mean = signal.ravel() + chunk.pedestal[0]
     variance = read_noise**2 + gain * mean + (relative * mean) ** 2 + TINY
@@ -63,7 +63,9 @@ def cramer_rao(
         frame = _prepared(operator).frame(x.dtype.kind != "c", 1)
         bars = _bars(frame, x.ravel(), variance, not background_known)
     seen = frame.columns.seen
-    error = np.sqrt(np.sum(bars.real[seen] ** 2 + bars.imag[seen] ** 2) / abs2(x.ravel()[seen]).sum())
+    error = np.sqrt(
+        np.sum(bars.real[seen] ** 2 + bars.imag[seen] ** 2) / abs2(x.ravel()[seen]).sum()
+    )
     return Bound(float(error), bars.reshape(x.shape))
 
 

@@ -35,7 +35,9 @@ class _Jacobian:
 
     def transposed(self, r: Array) -> Array:
         g = self.operator.apply_adjoint(r[:, None] * self.slope)
-        return np.column_stack([flat_real(g if self.z.dtype.kind == "c" else g.real), r @ self.flat])
+        return np.column_stack(
+            [flat_real(g if self.z.dtype.kind == "c" else g.real), r @ self.flat]
+        )
 
 
 def entry_variances(frame: Frame, x: Array, variance: Array, background: bool) -> Array:

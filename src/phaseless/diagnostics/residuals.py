@@ -131,7 +131,9 @@ def _find_law(problem: Problem, sample: _Strip, pull: Array | None, assumed: Ass
         pull = 4 * sample.power * pull * kept
         freedom = kept / (1 + each(field_variance(pull, unknowns), kept) * pull)
     allowed = allowed_shapes(noise, problem.unit)
-    law.shape, law.weighting = best_shapes(law.level(sample), sample.squares * kept, freedom, allowed)
+    law.shape, law.weighting = best_shapes(
+        law.level(sample), sample.squares * kept, freedom, allowed
+    )
     # A quadratic term that nobody stated is mostly an imperfect A. That is no independent noise,
     # and weights made for it would give up the brightest measurements.
     if noise.relative or (law.shape == law.weighting).all():
@@ -161,28 +163,27 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
 
     def tally(columns: slice) -> list[Array]:
         whole = pick.step == 1 and columns.stop - columns.start == m
-        with np.errstate(all="ignore"):
-            strip = sample if whole else _Strip(problem, at, power, columns)
-            inverse, kept = law.inverse(law.shape, strip), strip.kept
-            flagged = outlier[:, columns] = law.outliers(strip, inverse, assumed.tol)
-            squares = weighted = _total(strip.squares * inverse, kept)
-            if law.weighting is not law.shape:
-                inverse = law.inverse(law.weighting, strip)
-                weighted = _total(strip.squares * inverse, kept)
-            if strip.confidence is not None:
-                inverse *= strip.confidence
-            trusted = inverse * strip.counted * ~flagged
-            active = trusted if strip.censored is None else trusted + inverse * strip.censored
-            weight[:, columns] = active * (strip.exposure**2 / each(law.curvature, active))
-            tilted, root = trusted * strip.mean, strip.root * kept
-            junk = np.zeros(k)
-            if strip.outlier.any():
-                junk = _total(np.log(4 * (abs(strip.gap) + 1)), strip.outlier)
-            return [
-                *(strip.count, squares, weighted, _total(strip.miss * kept, strip.miss), junk),
-                *(_total(root, root), _total(root), _total(trusted), _total(trusted, strip.gap)),
-                *(_total(tilted), _total(tilted, strip.mean)),
-            ]
+        strip = sample if whole else _Strip(problem, at, power, columns)
+        inverse, kept = law.inverse(law.shape, strip), strip.kept
+        flagged = outlier[:, columns] = law.outliers(strip, inverse, assumed.tol)
+        squares = weighted = _total(strip.squares * inverse, kept)
+        if law.weighting is not law.shape:
+            inverse = law.inverse(law.weighting, strip)
+            weighted = _total(strip.squares * inverse, kept)
+        if strip.confidence is not None:
+            inverse *= strip.confidence
+        trusted = inverse * strip.counted * ~flagged
+        active = trusted if strip.censored is None else trusted + inverse * strip.censored
+        weight[:, columns] = active * (strip.exposure**2 / each(law.curvature, active))
+        tilted, root = trusted * strip.mean, strip.root * kept
+        junk = np.zeros(k)
+        if strip.outlier.any():
+            junk = _total(np.log(4 * (abs(strip.gap) + 1)), strip.outlier)
+        return [
+            *(strip.count, squares, weighted, _total(strip.miss * kept, strip.miss), junk),
+            *(_total(root, root), _total(root), _total(trusted), _total(trusted, strip.gap)),
+            *(_total(tilted), _total(tilted, strip.mean)),
+        ]
 
     sums = np.sum(for_each(tally, split_evenly(m, k * m // _STRIP)), axis=0)
     count, squares, weighted, missed, junk, energy, roots, trust, leaning, tilt, tilt_squared = sums
@@ -214,7 +215,10 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         residual=np.sqrt(missed / (energy + TINY)),
         error=np.where(count > problem.unknowns, error, np.inf),
         spare=count - problem.unknowns - (at.background != 0),
-        explained=1 - missed / spare / (energy / some - (roots / some) ** 2 + TINY),
+        explained=np.fmax(
+            1 - missed / spare / (energy / some - (roots / some) ** 2 + TINY),
+            _explained_beyond_shot_noise(sample, count / spare),
+        ),
         score=np.nan_to_num(score + np.log(problem.unit), nan=np.inf),
         finished=np.zeros(k, bool),
         exact=np.zeros(k, bool),
@@ -229,6 +233,18 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         rival=np.zeros(k, bool),
     )
     return Reading(fit, weight, np.sqrt(weighted / some / law.curvature))
+
+
+def _explained_beyond_shot_noise(sample: _Strip, adjustment: Array) -> Array | float:
+    """With a photon or so an entry, most of the variance of y is none that a fit could explain."""
+    y, kept, count = sample.y, sample.kept, sample.count
+    if y.all():
+        return np.nan
+    mean, photon = _total(y, kept) / count, y.min(axis=1, where=y > 0, initial=np.inf)
+    shot = photon * mean
+    left = _total(sample.gap**2, kept) / count * adjustment - shot
+    varied = _total(y * y, kept) / count - mean**2 - shot
+    return np.where((photon > 0.1 * mean) & (varied > 0.1 * shot), 1 - left / varied, np.nan)
 
 
 def _is_misshapen(sample: _Strip) -> Array:

@@ -26,38 +26,39 @@ class Status(Enum):
         return f"Status.{self.name}"
 
 
-def is_proven(fit: Fit) -> Array:
+def _is_proven(fit: Fit) -> Array:
     """Exact, in more spare digits than a wrong x could match by chance."""
     digits = -np.log10(np.maximum(fit.residual, 1e-16))
     return fit.exact & (fit.spare * digits >= 15) & (fit.error < 0.1)
 
 
-def is_convincing(fit: Fit) -> Array:
+def _is_convincing(fit: Fit, margin: Array | float) -> Array:
     """So good a fit of noisy data that no local minimum would pass for it.
 
-    Local minima have an apparent error of 0.2 and more, give or take what few equations allow.
+    Local minima show an error of 0.2 and more; with few spare equations, chance can lower that.
     """
-    limit = np.interp(fit.spare, [10, 30, 100, 400], [0.02, 0.06, 0.1, 0.16])
-    return fit.finished & (fit.spare >= 10) & (fit.error < limit) & (fit.explained > 0.6)
+    limit = margin * np.interp(fit.spare, [7, 10, 20, 40, 100], [0.02, 0.06, 0.12, 0.16, 0.2])
+    return fit.finished & (fit.spare >= 7) & (fit.error < limit) & (fit.explained > 0.6)
 
 
-def is_repeatable(fit: Fit) -> Array:
+def _is_repeatable(fit: Fit) -> Array:
     """A poorer fit, to which independent starts keep coming back."""
-    limit = np.where(fit.heavy_tailed, 0.2, 0.3)  # junk misleads every start alike
-    sound = (fit.spare >= 30) & (fit.error < limit) & (fit.explained > 0.3)
+    limit = np.where(fit.heavy_tailed | (fit.spare < 30), 0.2, 0.3)  # junk misleads all alike
+    sound = (fit.spare >= 20) & (fit.error < limit) & (fit.explained > 0.3)
     return fit.finished & sound & (fit.votes >= VOTES)
 
 
-def is_accepted(fit: Fit) -> Array:
+def is_accepted(fit: Fit, margin: Array | float = 1) -> Array:
+    """With a `margin` below 1, the fit is so clearly right that no other start is worth a try."""
     if fit.exact.all():
-        return is_proven(fit)
-    return np.where(fit.exact, is_proven(fit), is_convincing(fit) | is_repeatable(fit))
+        return _is_proven(fit)
+    return np.where(fit.exact, _is_proven(fit), _is_convincing(fit, margin) | _is_repeatable(fit))
 
 
 def judge(fit: Fit, determined: bool, cut_short: bool) -> Array:
     status = np.empty(len(fit.z), object)
     status[:] = Status.MAX_ITER if cut_short else Status.STALLED
-    status[fit.exact | (fit.spare < 10) & (not cut_short)] = Status.AMBIGUOUS
+    status[fit.exact | ((fit.spare < 7) & (not cut_short))] = Status.AMBIGUOUS
     accepted = is_accepted(fit)
     status[accepted] = Status.FITTED
     status[accepted & fit.exact] = Status.EXACT

@@ -30,27 +30,25 @@ def iterate(
             outcome[name][active[which]] = value[which]
 
     budget = problem.meter.budget
-    # A diverging system must not disturb the others: it ends as NaN, and the verdict sees that.
-    with np.errstate(all="ignore"):
-        state = method.init(problem, z.astype(problem.dtype, order="C"))
-        rule = method.stopping_rule(problem, state, goal)
-        for iteration in range(1, max_iter + 1):
-            if budget.iterations_left <= 0:
-                break
-            state = method.step(problem, state, iteration)
-            budget.iterations_left -= 1
-            problem.meter.iterations += 1
-            if budget.watch is not None:
-                budget.watch(problem, state)
-            done = rule.finished(problem, state, iteration)
-            if done is None or not (ended := np.count_nonzero(done)):
-                continue
-            outcome["finished"][active[done]] = True
-            if ended == len(done):
-                break
-            record(state, done)
-            going = ~done
-            active, problem = active[going], problem.take(going)
-            state, rule = state.take(going), rule.take(going)
-        record(state, slice(None))
+    state = method.init(problem, z.astype(problem.dtype, order="C"))
+    rule = method.stopping_rule(problem, state, goal)
+    for iteration in range(1, max_iter + 1):
+        if budget.iterations_left <= 0:
+            break
+        state = method.step(problem, state, iteration)
+        budget.iterations_left -= 1
+        problem.meter.iterations += 1
+        if budget.watch is not None:
+            budget.watch(problem, state)
+        done = rule.finished(problem, state, iteration)
+        if done is None or not (ended := np.count_nonzero(done)):
+            continue
+        outcome["finished"][active[done]] = True
+        if ended == len(done):
+            break
+        record(state, done)
+        going = ~done
+        active, problem = active[going], problem.take(going)
+        state, rule = state.take(going), rule.take(going)
+    record(state, slice(None))
     return outcome

@@ -34,8 +34,7 @@ def maximise_likelihood(
     systems, free, moving = np.arange(len(goal)), background != 0, np.ones(len(goal), bool)
     for round_ in range(_MOST_ROUNDS + 1):
         precise = bool((end.residual < BLURRED * problem.frame.fast.precision).any())
-        with np.errstate(all="ignore"):
-            now = read_residuals(problem, at, problem.power(at.z, precise), assumed)
+        now = read_residuals(problem, at, problem.power(at.z, precise), assumed)
         if round_ == 0:
             best = now.fit.take(systems)
         # Where the model is imperfect, z can wander on without any gain in likelihood.

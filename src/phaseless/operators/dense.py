@@ -97,8 +97,7 @@ class Dense(Operator):
     def row_energy(self) -> Array:
         def energy(rows: slice) -> Array:
             pairs = flat_real(self.rows(rows, floating(single=False, is_complex=self.is_complex)))
-            with np.errstate(over="ignore", invalid="ignore"):  # reported by whoever asked
-                return np.vecdot(pairs, pairs)
+            return np.vecdot(pairs, pairs)
 
         return np.concatenate(for_each(energy, self.blocks(1)))
 
@@ -109,13 +108,18 @@ class Dense(Operator):
 
     def is_generic(self) -> bool:
         first = self.matrix[0]
-        few = 4 if len(set(abs(first[:8].real.astype(float)).tolist())) == 8 else 24  # 0 and 1 need more to differ
+        few = (
+            4 if len(set(abs(first[:8].real.astype(float)).tolist())) == 8 else 24
+        )  # 0 and 1 need more to differ
         wide = self.shape[1] > 2 * few
         sample = self.matrix[:, np.arange(-few, few)] if wide else self.matrix
-        if not sample.all():
+        if not (first.all() and sample.all()):
             present = (sample != 0).astype(np.float32)
-            if (present.T @ present).min() < 8:  # rows that see both of two entries
+            together = (present.T @ present).min()  # rows that see both of two entries
+            head = self.matrix[:: 1 + len(sample) // 512]
+            if together < 8 or np.count_nonzero(head, axis=0).min() < 0.2 * len(head):
                 return False
+            sample = sample[present.any(axis=1)]
         # Rows that repeat, up to a factor, give equal moduli for any vector.
         sample = sample.astype(complex, copy=False)
         energy = np.vecdot(sample, sample).real + TINY

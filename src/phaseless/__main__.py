@@ -1,0 +1,3 @@
+from phaseless.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,24 @@
+"""Pictures side by side."""
+
+from collections.abc import Mapping
+
+from matplotlib.figure import Figure
+
+from phaseless.arrays import Array
+
+
+def panels(images: Mapping[str, Array]) -> Figure:
+    """Grey levels from 0 to 1, each under its title: in a row, or stacked if they are wide."""
+    height, width = next(iter(images.values())).shape
+    count, aspect = len(images), min(max(height / width, 0.1), 2)
+    if aspect < 0.5:
+        grid, size = (count, 1), (10, count * (10 * aspect + 0.4))
+    else:
+        grid, size = (1, count), (4 * count, 4 * aspect + 0.5)
+    figure = Figure(size, layout="constrained")
+    for index, (title, image) in enumerate(images.items(), 1):
+        axes = figure.add_subplot(*grid, index)
+        axes.imshow(image, cmap="gray", vmin=0, vmax=1)
+        axes.set_title(title)
+        axes.set_axis_off()
+    return figure

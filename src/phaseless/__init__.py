@@ -10,6 +10,7 @@ from phaseless.metrics import align, relative_error
 from phaseless.operators import Operator
 from phaseless.result import Result
 from phaseless.solve import solve
+from phaseless.studies.comparison import compare
 from phaseless.validation import validate
 from phaseless.version import __version__
 
@@ -22,6 +23,7 @@ __all__ = [
     "Status",
     "__version__",
     "align",
+    "compare",
     "cramer_rao",
     "initializers",
     "methods",

@@ -59,6 +59,8 @@ def checked_job(
     progress: Any,
 ) -> Job:
     choose("domain", domain, dict.fromkeys(DOMAINS))
+    if isinstance(method, type) and issubclass(method, Method):
+        method = method()
     if not isinstance(method, Method):
         method = choose("method", method, {"auto": None, **METHODS})
     if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < 1):

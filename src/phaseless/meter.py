@@ -36,6 +36,13 @@ class Meter:
     def take(self, systems: Array) -> "Meter":
         return Meter(self.systems[systems], self.budget, self.ledger)
 
+    def passes_so_far(self) -> float:
+        """Of the first of these systems, under any meter."""
+        first = self.systems[0]
+        return float(
+            sum(m.passes * np.count_nonzero(m.systems == first) for m in self.ledger.meters)
+        )
+
     def aside(self) -> "Meter":
         """For checks of an answer: their passes count, but they are no steps toward it."""
         return Meter(self.systems, Budget(), self.ledger)

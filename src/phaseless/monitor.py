@@ -24,6 +24,8 @@ class Snapshot:
     """Steps so far, over all attempts and chunks."""
     residual: float
     """The root mean square misfit of the running method's own loss, relative to y."""
+    passes: float
+    """Spent so far on the first of `systems`."""
     systems: Array
     """The flat indices in the batch of the systems that are being worked on."""
     _estimate: Callable[[], Array] = field(repr=False)
@@ -58,11 +60,9 @@ class Monitor:
         if self._show_at is not None and time.monotonic() >= self._show_at:
             self._draw(residual)
         if self.callback is not None:
-            z = state.z.copy()
-            systems = problem.meter.systems
-            if self.callback(
-                Snapshot(len(self.history), residual, systems, lambda: self._x(problem, z))
-            ):
+            z, meter = state.z.copy(), problem.meter
+            progress = len(self.history), residual, meter.passes_so_far(), meter.systems
+            if self.callback(Snapshot(*progress, lambda: self._x(problem, z))):
                 self.stopped = True
                 problem.meter.budget.iterations_left = 0
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.answers import Answers
-from phaseless.arrays import TINY, Array
+from phaseless.arrays import TINY, Array, norms
 from phaseless.auto.choice import simplest_model
 from phaseless.auto.run import Run, lit_part
-from phaseless.conditioning.frame import Frame, bare_frame
+from phaseless.conditioning.frame import Frame, diagonal_frame
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.job import Job
@@ -17,42 +17,59 @@ from phaseless.meter import Budget, Meter
 from phaseless.methods import Method
 from phaseless.methods.loop import iterate
 from phaseless.metrics import relative_error
+from phaseless.operators import Operator
+from phaseless.operators.refining import Refining
 from phaseless.problem import Problem
 
+_LARGE = 1 << 22  # products in a pass, from which a rounded copy of A pays
 
-def solve_by(method: Method, job: Job) -> Answers:
+
+def solve_by(method: Method, job: Job, judged: bool = True) -> Answers:
     model = replace(simplest_model(job), reference=False)
     answers, modes = Answers.blank(job, model), model.modes(job)
-    frame = _frame_for(method, job, model.real)
+    frame, tol = _frame_for(method, job, model.real, modes), job.assumed.tol
     for systems in job.measurements.parts():
         chunk = lit_part(job, systems)
         if chunk is not None:
-            budget = job.budget()
-            meter = Meter(chunk.systems, budget)
-            problem = Problem.pose(frame, chunk, model.real, modes, meter, job.assumed.tol < 1e-6)
+            budget, own = job.budget(), _precise_enough(frame, tol, job.prepared.core)
+            problem = Problem.pose(
+                own, chunk, model.real, modes, Meter(chunk.systems, budget), tol < 1e-6
+            )
             if reason := method.refusal(problem):
                 raise InputError(f"{type(method).__name__} {reason}")
-            goal = np.full(len(chunk.y), job.assumed.tol / 2)
+            z = job.start(problem, job.rng)
             limit = method.max_iter if job.max_iter is None else job.max_iter
-            end = iterate(method, problem, job.start(problem, job.rng), goal, limit)
+            end = iterate(method, problem, z, tol / 2 * np.minimum(norms(z), 1), limit)
             budget.book(answers.iterations, answers.passes)
             z = np.where((abs(end["z"]) < 1e6).all(axis=(1, 2), keepdims=True), end["z"], 0)
-            _judge(job, chunk, problem, z, end["finished"], answers)
+            if judged:
+                _judge(job, chunk, problem, z, end["finished"], answers)
+            answers.x[chunk.systems] = problem.to_x(z)
         job.monitor.finished = systems[-1] + 1
     return answers
 
 
-def _frame_for(method: Method, job: Job, real: bool) -> Frame:
+def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:
+    vectors = job.measurements.systems * modes
     if not method.projects:
-        return bare_frame(job.prepared.core)
-    frame = job.prepared.frame(real, job.measurements.systems, white=True)
+        return diagonal_frame(job.prepared.core, vectors, scale_rows=False, scale_columns=False)
+    frame = job.prepared.frame(real, vectors, white=True)
     if not frame.white:
         raise InputError(
             f"{type(method).__name__} projects onto the range of A, which is too large to "
             "factorise. Use a gradient method such as 'lbfgs', or 'auto'."
         )
-    return (
-        replace(frame, fast=frame.exact) if job.assumed.tol < 100 * frame.fast.precision else frame
+    return frame
+
+
+def _precise_enough(frame: Frame, tol: float, operator: Operator) -> Frame:
+    if tol > 50 * frame.fast.precision:
+        return frame
+    m, n = operator.shape
+    large = m * (n if operator.has_entries else 16) >= _LARGE
+    rounded = frame.fast.precision > 1e-10
+    return replace(
+        frame, fast=Refining(frame.exact, frame.fast) if large and rounded else frame.exact
     )
 
 
@@ -81,7 +98,7 @@ def _judge(
     noisy = (status == Status.FITTED) & (gap > 2 * error)
     short = exact | noisy | (status == Status.STALLED)
     status[short & finished], status[short & ~finished] = Status.STALLED, Status.MAX_ITER
-    answers.status[systems], answers.x[systems] = status, x
+    answers.status[systems] = status
     answers.error[systems] = np.fmin(np.hypot(error, gap), 2**0.5)
     answers.background[systems] = answers.outliers[systems] = 0
     answers.junk.clear()

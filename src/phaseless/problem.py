@@ -111,6 +111,26 @@ class Problem:
             return values.sum(axis=1) / self.m
         return np.vecdot(values, self.weight) / np.maximum(self.used, 1)
 
+    def masked(self, values: Array) -> Array:
+        """Zero at the measurements that are not used."""
+        return values if self.weight is None else values * self.weight
+
+    def quantile(self, values: Array, share: Array | float) -> Array:
+        """Over each system's measurements."""
+        if self.weight is None and np.ndim(share) == 0:
+            rank = int((self.m - 1) * share)
+            return np.partition(values, rank, axis=1)[:, rank].astype(float)
+        if self.weight is not None:
+            values = np.where(self.weight, values, np.inf)
+        ranks = (np.maximum(self.used - 1, 0) * share).astype(int)
+        found = np.sort(values, axis=1)[np.arange(len(values)), ranks]
+        return np.where(np.isfinite(found), found, 0).astype(float)
+
+    @property
+    def median_intensity(self) -> float:
+        """Of a Gaussian field whose mean intensity is 1."""
+        return 0.455 if self.parts == 1 else 0.693
+
     def working(self, values: Array) -> Array:
         """Per-measurement values in the precision in which a sweep needs them."""
         single = is_single(self.dtype) and self.offset is None

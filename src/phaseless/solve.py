@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.answers import Answers
-from phaseless.arrays import TINY, Seed, norms
+from phaseless.arrays import TINY, Array, Seed, norms
 from phaseless.auto import solve_automatically
 from phaseless.backends.threads import cores
 from phaseless.diagnostics.verdict import Status
@@ -99,6 +99,16 @@ def solve(
     if not np.all(result.converged | (result.status == Status.NO_SIGNAL)):
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def unjudged(A: Any, y: ArrayLike, method: str | Method, **options: Any) -> Array:
+    """The x of a named method, without the work of a verdict: for experiments with a truth."""
+    defaults = solve.__kwdefaults__ or {}
+    job = checked_job(A, y, **defaults | options | {"method": method, "progress": False})
+    assert job.method is not None
+    with cores(job.operator.threaded), np.errstate(all="ignore"):
+        x = solve_by(job.method, job, judged=False).x
+    return job.measurements.layout.unstack(x, job.operator.input_shape)
 
 
 def _judge_zero(job: Job, answers: Answers) -> None:

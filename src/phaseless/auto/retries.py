@@ -15,7 +15,7 @@ from phaseless.initializers.modes import with_weakest_renewed, without_weakest
 from phaseless.methods import VAMP
 from phaseless.methods.loop import iterate
 from phaseless.methods.refinement import Descent, descend
-from phaseless.methods.robust import quantile, robust_search
+from phaseless.methods.robust import robust_search
 from phaseless.metrics import mode_distance
 from phaseless.problem import Problem
 
@@ -78,7 +78,7 @@ def robust(start: Start, brightest: float) -> Retry:
 
 def above_floor(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit | None:
     """For a strong background, which hides the dark entries on which a search relies."""
-    floor, none = quantile(problem, problem.y, 0.04), np.zeros_like(old.outlier)
+    floor, none = problem.quantile(problem.y, 0.04), np.zeros_like(old.outlier)
     if not (floor > 0.15).any():
         return None
     raised, back = problem.without(floor, none).normalised()

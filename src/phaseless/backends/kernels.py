@@ -28,7 +28,7 @@ _STRIP = 128
 _LARGEST_CODE = 32767
 
 
-def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     kernel = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere to write: compile in each process
         kernel.enable_caching()
@@ -92,7 +92,7 @@ def _linear(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, An
 
 
 @cache
-def _register(rule: Rule) -> int:
+def register(rule: Rule) -> int:
     """Make a rule callable from kernels. Returns a digest of its code."""
     register_jitable(inline="always")(rule)
     code = rule.__code__
@@ -107,7 +107,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
     in cache: `u` is then only scratch space, with its parts apart. Without one, `u` is the whole
     block, with its parts interleaved as NumPy stores them.
     """
-    digest = _register(rule)
+    digest = register(rule)
 
     def kernel(  # type: ignore[no-untyped-def]
         matrix, z, out, u, first, stop, target, weight, censored, parameters, offset, row, scale
@@ -163,7 +163,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
                 _backproject(matrix, top, u, out)
         return sums
 
-    return _compile(kernel)
+    return compiled(kernel)
 
 
 def _run(stage: Pointwise, like: Array, rows: slice, *operands: Array | None) -> Array:
@@ -178,22 +178,63 @@ def apply(stage: Pointwise, u: Array, rows: slice) -> Array:
     return _run(stage, u, rows, None, None, None, u.reshape(-1, u.shape[2]).view(u.real.dtype))
 
 
+def _real_vectors(z: Array) -> Array:
+    """Re(a·z) and Im(a·z) are real dot products of a's pairs with two vectors."""
+    if z.dtype.kind != "c":
+        return z
+    return np.stack([z.conj(), 1j * z.conj()], axis=1).reshape(-1, z.shape[1]).view(z.real.dtype)
+
+
+def _adjoint_of(sums: Array, dtype: np.dtype[Any]) -> Array:
+    """Aᴴu, from the sums of a's pairs weighted by Re u and by Im u."""
+    if dtype.kind != "c":
+        return sums
+    pairs = sums.view(dtype).conj()
+    return pairs[0::2] + 1j * pairs[1::2]
+
+
 def dense_sweep(stage: Pointwise, matrix: Array, z: Array, rows: slice) -> tuple[Array, Array]:
     """Aᴴ φ(A z) over some rows of a real matrix, or of a complex one stored as real pairs."""
-    vectors = z.reshape(-1, z.shape[2])
-    if z.dtype.kind == "c":
-        # Re(a·z) and Im(a·z) are real dot products of a's pairs with these two vectors.
-        vectors = np.stack([vectors.conj(), 1j * vectors.conj()], axis=1)
-        vectors = vectors.reshape(-1, z.shape[2]).view(z.real.dtype)
+    vectors = _real_vectors(z.reshape(-1, z.shape[2]))
     out = np.zeros_like(vectors)
     sums = _run(stage, z, rows, matrix, vectors, out, np.empty((len(out), _TILE), out.dtype))
-    if z.dtype.kind == "c":
-        pairs = out.view(z.dtype).conj()
-        out = pairs[0::2] + 1j * pairs[1::2]
-    return out.reshape(z.shape), sums
+    return _adjoint_of(out, z.dtype).reshape(z.shape), sums
 
 
-@_compile
+@compiled
+def _half_sweep(matrix: Array, vectors: Array, fields: Array, forward: bool) -> None:
+    tile = np.zeros((len(vectors), _TILE), vectors.dtype)
+    for top in range(0, len(matrix), _TILE):
+        count = min(_TILE, len(matrix) - top)
+        if forward:
+            _project(matrix, top, vectors, tile)
+        for v in range(len(tile)):
+            for i in range(_TILE):
+                if not forward:
+                    tile[v, i] = fields[v, top + i] if i < count else 0
+                elif i < count:
+                    fields[v, top + i] = tile[v, i]
+        if not forward:
+            _backproject(matrix, top, tile, vectors)
+
+
+def dense_forward(matrix: Array, z: Array) -> Array:
+    """A z, for a matrix of a type that BLAS cannot read."""
+    vectors = _real_vectors(np.ascontiguousarray(z))
+    u = np.empty((len(vectors), len(matrix)), vectors.dtype)
+    _half_sweep(matrix, vectors, u, True)
+    return u[0::2] + 1j * u[1::2] if z.dtype.kind == "c" else u
+
+
+def dense_adjoint(matrix: Array, u: Array) -> Array:
+    fields = np.stack([u.real, u.imag], axis=1) if u.dtype.kind == "c" else u
+    fields = np.ascontiguousarray(fields.reshape(-1, len(matrix)))
+    out = np.zeros((len(fields), matrix.shape[1]), fields.dtype)
+    _half_sweep(matrix, out, fields, False)
+    return _adjoint_of(out, u.dtype)
+
+
+@compiled
 def quantise(block: Array, codes: Array, step: Array, energy: Array) -> None:
     """Round each row to 16-bit multiples of its own step, and note its squared norm."""
     for i in range(len(block)):

@@ -10,7 +10,7 @@ from typer import Argument, Option
 import phaseless
 from phaseless.cli.solve import Force, report
 from phaseless.errors import InputError
-from phaseless.io.write import check_destination, replacing
+from phaseless.io.write import check_destination, free_name, save_figure
 
 _MOST_PIXELS = 1 << 20
 
@@ -46,15 +46,5 @@ def demo(
         f"{name}: error {found.error(truth):.2g}": np.real(found.aligned(truth))
         for name, found in (("Spectral start", start), ("Result", result))
     }
-    with replacing(output) as file:
-        panels(pictures).savefig(file, format="png", dpi=110)
+    save_figure(panels(pictures), output)
     return report(result, seconds, f"{output}; the true error is {result.error(truth):.2g}")
-
-
-def free_name(stem: str, suffix: str) -> Path:
-    """A name in the current folder that replaces nothing."""
-    path, number = Path(stem + suffix), 1
-    while path.exists():
-        number += 1
-        path = Path(f"{stem}-{number}{suffix}")
-    return path

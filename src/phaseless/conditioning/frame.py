@@ -27,9 +27,10 @@ class Frame:
     passes: float = 0  # what it cost to find
 
     @cached_property
-    def row_energy(self) -> Array:
-        """The squared norm of each row of Q."""
-        return self.exact.per_row(self.exact.row_energy)
+    def row_factors(self) -> Array:
+        """n over the squared norm of each row of Q; 0 for a row of zeros."""
+        energy = self.exact.per_row(self.exact.row_energy)
+        return self.exact.shape[1] / np.where(energy > 0, energy, np.inf)
 
 
 def checked_row_energy(operator: Operator) -> Array:
@@ -57,21 +58,14 @@ def balance(energy: Array) -> Array | None:
     return np.sqrt(mean / np.where(energy > 0, energy, mean))
 
 
-def bare_frame(operator: Operator) -> Frame:
-    """A change of units and nothing else, for methods that run as published."""
-    n = operator.shape[1]
-    scale = np.sqrt([n / checked_row_energy(operator).mean()])
-    columns = Diagonal(scale, np.ones(n, bool))
-    scaled = Rescaled(operator, columns=columns)
-    return Frame(scaled, scaled, columns, None, lit_rows(operator), white=False)
-
-
-def diagonal_frame(operator: Operator, vectors: int, scale_columns: bool) -> Frame:
-    """Rows, and columns if asked, brought to equal norms."""
+def diagonal_frame(
+    operator: Operator, vectors: int, *, scale_rows: bool = True, scale_columns: bool
+) -> Frame:
+    """Rows and columns brought to equal norms, as asked; with neither, just a change of units."""
     m, n = operator.shape
     compact, restore = operator.compact(vectors)
     energy = checked_row_energy(operator)
-    rows = balance(energy)
+    rows = balance(energy) if scale_rows else None
     weight = np.ones(1) if rows is None else rows**2
     if scale_columns:
         column_energy = operator.column_energy(weight)
@@ -87,4 +81,5 @@ def diagonal_frame(operator: Operator, vectors: int, scale_columns: bool) -> Fra
     else:
         fast = Rescaled(compact, factors, Diagonal(columns.scale / size, columns.seen))
     exact = Rescaled(operator, rows, columns)
-    return Frame(exact, fast, columns, exact.rows, lit_rows(operator), operator.diagonal_gram)
+    white = operator.diagonal_gram and scale_columns
+    return Frame(exact, fast, columns, exact.rows, lit_rows(operator), white)

@@ -7,7 +7,16 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.initializers.simple import Flat, Random
-from phaseless.initializers.spectral import Optimal, Spectral, Truncated
+from phaseless.initializers.spectral import (
+    Median,
+    Null,
+    Optimal,
+    Orthogonal,
+    Reshaped,
+    Spectral,
+    Truncated,
+    Weighted,
+)
 from phaseless.problem import Problem
 
 Start: TypeAlias = Callable[[Problem, np.random.Generator], Array]
@@ -15,9 +24,27 @@ Start: TypeAlias = Callable[[Problem, np.random.Generator], Array]
 STARTS: dict[str, Start] = {
     "spectral": Spectral(),
     "truncated": Truncated(),
+    "median": Median(),
+    "reshaped": Reshaped(),
+    "orthogonal": Orthogonal(),
+    "weighted": Weighted(),
+    "null": Null(),
     "optimal": Optimal(),
     "random": Random(),
     "flat": Flat(),
 }
 
-__all__ = ["STARTS", "Flat", "Optimal", "Random", "Spectral", "Start", "Truncated"]
+__all__ = [
+    "STARTS",
+    "Flat",
+    "Median",
+    "Null",
+    "Optimal",
+    "Orthogonal",
+    "Random",
+    "Reshaped",
+    "Spectral",
+    "Start",
+    "Truncated",
+    "Weighted",
+]

@@ -14,10 +14,6 @@ def _levels(problem: Problem) -> Array:
     return np.maximum(problem.working(problem.y), 0)
 
 
-def _used_only(problem: Problem, t: Array) -> Array:
-    return t if problem.weight is None else t * problem.weight
-
-
 def _scaled(z: Array) -> Array:
     """The norm that explains the mean of y."""
     return z / each(norms(z) + 1e-30, z)
@@ -33,7 +29,7 @@ class Spectral:
         return _levels(problem)
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
-        t = _used_only(problem, self.weights(problem))
+        t = problem.masked(self.weights(problem))
         return _scaled(power_iteration(problem, t, problem.random(rng), self.iterations))
 
 
@@ -46,6 +42,67 @@ class Truncated(Spectral):
     def weights(self, problem: Problem) -> Array:
         y = _levels(problem)
         return np.where(y <= self.threshold**2, y, 0)
+
+
+@dataclass(frozen=True)
+class Median(Truncated):
+    """The same with a scale from the median of y (Zhang, Chi and Liang 2016)."""
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        level = problem.quantile(problem.y, 0.5) / problem.median_intensity
+        level[level <= 0] = 1
+        z = super().__call__(problem.in_units_of(level), rng)
+        return z * each(np.sqrt(level), z)
+
+
+@dataclass(frozen=True)
+class Reshaped(Spectral):
+    """t = √y where that lies between two multiples of ‖x‖ (Zhang, Zhou, Liang and Chi 2017)."""
+
+    lower: float = 1
+    upper: float = 5
+
+    def weights(self, problem: Problem) -> Array:
+        root = np.sqrt(_levels(problem))
+        return root * ((self.lower < root) & (root < self.upper))
+
+
+@dataclass(frozen=True)
+class Orthogonal(Spectral):
+    """The unit rows that are most nearly parallel to x (Wang, Giannakis and Eldar 2018)."""
+
+    iterations: int = 100
+    share: float = 1 / 6
+    exponent: float = 0
+    """On √y, to weigh those rows."""
+
+    def weights(self, problem: Problem) -> Array:
+        y, factors = _levels(problem), problem.frame.row_factors
+        chosen = y * factors > problem.quantile(y * factors, 1 - self.share)[:, None]
+        return chosen * factors * y ** (self.exponent / 2)
+
+
+@dataclass(frozen=True)
+class Weighted(Orthogonal):
+    """Weighted maximal correlation (Wang, Giannakis, Saad and Chen 2018)."""
+
+    iterations: int = 200
+    share: float = 3 / 13
+    exponent: float = 0.5
+
+
+@dataclass(frozen=True)
+class Null:
+    """The direction that the darkest rows see least (Duchi and Ruan 2019); bright junk is moot."""
+
+    darkest: float = 0.5
+    """The rows up to this multiple of ‖x‖², which is taken from the median of y."""
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        level = problem.quantile(problem.y, 0.5) / problem.median_intensity
+        t = problem.masked(-1.0 * (problem.y <= self.darkest * level[:, None]))
+        z = _scaled(lanczos(problem, t, problem.random(rng), 60, 0.1, np.inf))
+        return z * each(np.sqrt(np.where(level > 0, level, 1)), z)
 
 
 @dataclass(frozen=True)
@@ -71,7 +128,7 @@ class Optimal:
         # Objects often have a large mean, and a seed that has one loses nothing on the others.
         seed = problem.random(rng)
         seed[:, 0] += problem.n**-0.5
-        t = _used_only(problem, t)
+        t = problem.masked(t)
         # For this t and a Gaussian A, the eigenvalues that hold no signal end at n.
         edge = problem.n if self.preprocess is None else np.inf
         angle = self.angle if problem.modes == 1 else min(self.angle, 0.15)  # the weaker mode lags

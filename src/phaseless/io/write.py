@@ -54,3 +54,17 @@ def save(result: Result, path: Path) -> None:
             arrays[f"noise_{field.name}"] = value
     with replacing(path) as file:
         np.savez(file, format_version=FORMAT_VERSION, phaseless_version=__version__, **arrays)
+
+
+def free_name(stem: str, suffix: str) -> Path:
+    """A name in the current folder that replaces nothing."""
+    path, number = Path(stem + suffix), 1
+    while path.exists():
+        number += 1
+        path = Path(f"{stem}-{number}{suffix}")
+    return path
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format="png", dpi=110)

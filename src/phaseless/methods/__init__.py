@@ -1,11 +1,64 @@
 """How to step. Pass a name from `METHODS`, or a configured object, as `method=`."""
 
 from phaseless.methods.base import Method, State
+from phaseless.methods.convex import PhaseLift, PhaseMax
+from phaseless.methods.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
 from phaseless.methods.lbfgs import LBFGS
-from phaseless.methods.message_passing import VAMP
-from phaseless.methods.wirtinger import TWF, WF
+from phaseless.methods.message_passing import AMP, VAMP
+from phaseless.methods.nonsmooth import ProxLinear, Subgradient
+from phaseless.methods.reflections import HIO, RAAR
+from phaseless.methods.second_order import BlockCoordinate, TrustRegion
+from phaseless.methods.stochastic import IncrementalTWF, Kaczmarz
+from phaseless.methods.wirtinger import TWF, WF, MedianTWF
 from phaseless.problem import Problem
 
-METHODS: dict[str, Method] = {"twf": TWF(), "wf": WF(), "lbfgs": LBFGS(), "vamp": VAMP()}
+METHODS: dict[str, Method] = {
+    "wf": WF(),
+    "twf": TWF(),
+    "reshaped_wf": ReshapedWF(),
+    "taf": TAF(),
+    "raf": RAF(),
+    "median_twf": MedianTWF(),
+    "alt_min": AltMin(),
+    "hio": HIO(),
+    "raar": RAAR(),
+    "prox_linear": ProxLinear(),
+    "subgradient": Subgradient(),
+    "amp": AMP(),
+    "vamp": VAMP(),
+    "block_coordinate": BlockCoordinate(),
+    "phasemax": PhaseMax(),
+    "phaselift": PhaseLift(),
+    "incremental_twf": IncrementalTWF(),
+    "kaczmarz": Kaczmarz(),
+    "trust_region": TrustRegion(),
+    "lbfgs": LBFGS(),
+}
 
-__all__ = ["LBFGS", "METHODS", "TWF", "VAMP", "WF", "Method", "Problem", "State"]
+__all__ = [
+    "AMP",
+    "HIO",
+    "LBFGS",
+    "METHODS",
+    "RAAR",
+    "RAF",
+    "TAF",
+    "TWF",
+    "VAMP",
+    "WF",
+    "AltMin",
+    "BlockCoordinate",
+    "GradientFlow",
+    "IncrementalTWF",
+    "Kaczmarz",
+    "MedianTWF",
+    "Method",
+    "PhaseLift",
+    "PhaseMax",
+    "Problem",
+    "ProxLinear",
+    "ReshapedWF",
+    "State",
+    "Subgradient",
+    "TrustRegion",
+]

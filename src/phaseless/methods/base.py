@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from phaseless.arrays import TINY, Array, norms, take
+from phaseless.errors import InputError
 from phaseless.problem import Problem
 
 
@@ -17,6 +18,11 @@ class State:
     z: Array
     rss: Array
     """Σ misfit² at the latest point that was evaluated."""
+
+    @property
+    def position(self) -> Array:
+        """What must come to rest, on the scale of z, for the method to be done."""
+        return self.z
 
     def take(self, systems: Array) -> Self:
         return take(self, systems)
@@ -31,6 +37,13 @@ class Method(ABC):
     projects: ClassVar[bool] = False
     """Whether it needs AᴴA = m I, so that A Aᴴ / m projects onto the range of A."""
 
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, int | float) and not value >= 0:
+                raise InputError(
+                    f"{type(self).__name__}: {name} is {value}, but must be 0 or more."
+                )
+
     def init(self, problem: Problem, z: Array) -> Any:
         return State(z, np.full(len(z), np.nan))
 
@@ -40,11 +53,16 @@ class Method(ABC):
 
     def stopping_rule(self, problem: Problem, state: Any, goal: Array) -> "StoppingRule":
         """`goal` is the wanted distance of z from the method's limit."""
-        return Settling(goal, state.z.copy(), state.z.copy(), np.zeros(len(goal)))
+        return Settling(goal, state.position.copy(), state.position.copy(), np.zeros(len(goal)))
 
     def refusal(self, problem: Problem) -> str | None:
         """Why the method cannot work on this problem, if so."""
         return None
+
+
+def published(given: float | None, problem: Problem, real: float, complex_: float) -> float:
+    """A parameter whose published value depends on whether the measured fields are real."""
+    return (real if problem.parts == 1 else complex_) if given is None else given
 
 
 class StoppingRule(ABC):
@@ -61,22 +79,23 @@ class Settling(StoppingRule):
     """Sums the steps still to come as a geometric series, from two windows of iterations."""
 
     goal: Array
-    earlier: Array  # z, a window ago
-    long_ago: Array  # z, ten windows ago
+    earlier: Array  # the position a window ago
+    long_ago: Array  # and ten windows ago
     moved: Array  # over the last window
     window: int = 5
 
     def finished(self, problem: Problem, state: State, iteration: int) -> Array | None:
         if iteration % self.window:
             return None
-        moved = norms(state.z - self.earlier).astype(float)
+        position = state.position
+        moved = norms(position - self.earlier).astype(float)
         rate = np.minimum(moved / (self.moved + TINY), 1 - 1e-3)
         ahead = 2 * moved * np.maximum(rate, 0.5) / (1 - rate)
-        self.earlier, self.moved = state.z.copy(), moved
+        self.earlier, self.moved = position.copy(), moved
         residual = np.sqrt(state.rss / problem.m)  # there is no use in settling far below it
-        done = ahead <= np.fmax(self.goal, 3e-3 * residual)
+        done = (ahead <= np.fmax(self.goal, 3e-3 * residual)) | (residual < self.goal / 30)
         if iteration % (10 * self.window) == 0:
             # On noisy data, equations keep crossing a trimming rule: z trembles but goes nowhere.
-            done |= (norms(state.z - self.long_ago) < 2 * moved) & (moved < 0.05 * residual)
+            done |= (norms(position - self.long_ago) < 2 * moved) & (moved < 0.05 * residual)
             self.long_ago = self.earlier
         return done | ~(moved > 4 * np.finfo(state.z.dtype).eps)

@@ -103,3 +103,36 @@ class VAMP(Method):
         gap = np.sqrt(power_of(state.u)) - state.amplitudes
         state.rss = problem.mean(gap * gap) * problem.m
         return state
+
+
+@dataclass
+class Onsager(State):
+    amplitudes: Array
+    pull: Array  # the last step's, whose echo in A z is taken out
+
+
+@dataclass(frozen=True)
+class AMP(Method):
+    """Approximate message passing on the amplitude loss: AMP.A (Ma, Xu and Maleki 2019).
+
+    It is derived for A with independent entries.
+    """
+
+    damping: float = 0.8
+    """The share of each new message that is taken."""
+
+    def init(self, problem: Problem, z: Array) -> Onsager:
+        pull = np.zeros((*z.shape[:2], problem.m), problem.frame.fast.working_dtype)
+        return Onsager(z, np.full(len(z), np.nan), amplitudes_of(problem), pull)
+
+    def step(self, problem: Problem, state: Onsager, iteration: int) -> Onsager:
+        parts, measured, taken = problem.parts, state.amplitudes, self.damping
+        echo = each(problem.unknowns / problem.used, state.z)
+        guess = problem.forward(state.z) - echo * state.pull
+        modulus = np.sqrt(power_of(guess) + DARK)
+        rss = problem.mean((modulus - measured) ** 2) * problem.m
+        slope = problem.mean(measured / modulus) * (parts - 1) / parts  # of √y · u/|u|
+        pull = guess * problem.masked(measured / modulus - 1)[:, None]
+        update = each(1 - slope, pull) * state.z + problem.adjoint(pull) / each(problem.used, pull)
+        z = state.z + taken * (parts * update - state.z)
+        return Onsager(z, rss, measured, state.pull + taken * (pull - state.pull))

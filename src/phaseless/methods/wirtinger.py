@@ -9,14 +9,10 @@ from phaseless import losses
 from phaseless.arrays import Array, each, norms, power_of
 from phaseless.backends.pointwise import Pointwise
 from phaseless.losses.least_squares import DARK, parameters, stage
-from phaseless.methods.base import Method, State
+from phaseless.methods.base import Method
+from phaseless.methods.flows import Flow
+from phaseless.methods.linear import along
 from phaseless.problem import Problem
-
-
-@dataclass
-class Flow(State):
-    stage: Pointwise
-    pace: Array  # the step for each unit of μ
 
 
 @dataclass(frozen=True)
@@ -30,20 +26,19 @@ class WF(Method):
     max_iter = 2500
 
     def init(self, problem: Problem, z: Array) -> Flow:
-        pace = each(1 / (2 * problem.used * norms(z) ** 2), z)
-        return Flow(z, np.full(len(z), np.nan), losses.intensity(problem), pace)
+        return Flow.at(z, losses.intensity(problem), 1 / (2 * problem.used * norms(z) ** 2))
 
     def step(self, problem: Problem, state: Flow, iteration: int) -> Flow:
         gradient, sums = problem.sweep(state.z, state.stage)
         step = min(1 - float(np.exp(-iteration / self.ramp)), self.max_step)
-        return Flow(state.z - step * state.pace * gradient, sums[0], state.stage, state.pace)
+        return state.moved(-step * state.pace * gradient, sums[0])
 
 
 def trimmed_poisson_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
     lowest, highest, spread = parameters[0], parameters[1], parameters[2]
     level, gap = power * row, power - target
     kept = (level >= lowest) & (level <= highest) & (gap * gap <= spread * level)
-    return kept * gap / (power + DARK), gap
+    return kept * gap / (power + DARK), kept * gap
 
 
 @dataclass(frozen=True)
@@ -66,10 +61,9 @@ class TWF(Method):
     start = "truncated"
 
     def init(self, problem: Problem, z: Array) -> Flow:
-        energy = problem.frame.row_energy
-        row = problem.working(problem.n / np.where(energy > 0, energy, np.inf))
+        row = problem.working(problem.frame.row_factors)
         trimmed = stage(problem, trimmed_poisson_rule, np.maximum(problem.y, 0))._replace(row=row)
-        return Flow(z, np.full(len(z), np.nan), trimmed, each(2 / problem.used, z))
+        return Flow.at(z, trimmed, 2 / problem.used)
 
     def typical_gap(self, problem: Problem, gap: Array) -> Array:
         return problem.mean(gap)
@@ -85,23 +79,35 @@ class TWF(Method):
         gradient, sums = problem.backproject(u, trimmed)
         direction = -state.pace * gradient
         step = self._search(problem, trimmed, u, direction) if self.line_search else self.step_size
-        return Flow(state.z + step * direction, sums[0], state.stage, state.pace)
+        return state.moved(step * direction, sums[0])
 
     def _search(self, problem: Problem, trimmed: Pointwise, u: Array, direction: Array) -> Array:
         """Halve from 1 until the trimmed log-likelihood gains half of what its slope promises."""
         assert trimmed.parameters is not None
         v = problem.forward(direction)
-        power, along, length = power_of(u), power_of(v), norms(direction) ** 2
+        power, reach, length = power_of(u), power_of(v), norms(direction) ** 2
         kept = power * trimmed.row >= trimmed.parameters[:, :1]
-        kept &= along * trimmed.row <= self.direction_bound**2 * length[:, None]
-        cross = 2 * (u.conj() * v).real.sum(axis=1)
+        kept &= reach * trimmed.row <= self.direction_bound**2 * length[:, None]
+        cross = 2 * along(u, v)
         step = np.ones(len(u))
         for _ in range(12):
             # As a change, the likelihood keeps its digits when the step is tiny.
-            change = np.where(kept, step[:, None] * (cross + step[:, None] * along), 0)
+            change = np.where(kept, step[:, None] * (cross + step[:, None] * reach), 0)
             gain = problem.mean(trimmed.target * np.log1p(change / (power + DARK)) - change)
             short = ~(gain >= step * length / 2)
             if not short.any():
                 break
             step[short] /= 2
         return each(step, direction)
+
+
+@dataclass(frozen=True)
+class MedianTWF(TWF):
+    """TWF with medians for means, which junk in y cannot inflate (Zhang, Chi and Liang 2016)."""
+
+    spread: float | None = 12
+
+    start = "median"
+
+    def typical_gap(self, problem: Problem, gap: Array) -> Array:
+        return problem.quantile(gap, 0.5)

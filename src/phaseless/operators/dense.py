@@ -197,6 +197,24 @@ class Quantised(Dense):
     def rows(self, rows: slice, dtype: np.dtype[np.generic]) -> Array:
         return self.matrix[rows].astype(np.empty(0, dtype).real.dtype).view(dtype)
 
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        return split(self.shape[0], lanes()) if self.fuses(vectors) else super().blocks(vectors)
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        from phaseless.backends import kernels
+
+        if self.fuses(len(z)):
+            return kernels.dense_forward(self.matrix[rows], z)
+        return super().forward_block(z, rows)
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        from phaseless.backends import kernels
+
+        if self.fuses(len(u)):
+            out += kernels.dense_adjoint(self.matrix[rows], u)
+        else:
+            super().adjoint_block(u, rows, out)
+
     @cached_property
     def precision(self) -> float:
         rounding = np.vecdot(self.step, self.step) * self.matrix.shape[1] / 12

@@ -111,6 +111,7 @@ class Rescaled(Operator):
         self.inner, self.columns = inner, columns
         self.rows = None if rows is None else inner.per_row(rows)
         self.threaded = inner.threaded
+        self.has_entries = inner.has_entries and isinstance(columns, Diagonal) and rows is None
         self.output_shape = (inner.shape[0],)
         self.input_shape = (inner.shape[1] if columns is None else columns.width,)
         single = is_single(inner.working_dtype) and not isinstance(columns, Basis)
@@ -129,6 +130,13 @@ class Rescaled(Operator):
         ):
             return self.inner.row_energy * self.columns.mean_square
         return super().row_energy
+
+    def to_matrix(self) -> Array:
+        if self.has_entries and self.columns is not None:
+            return self.columns.expand_adjoint(
+                self.inner.to_matrix().astype(self.dtype, copy=False)
+            )
+        return super().to_matrix()
 
     def _expand(self, w: Array) -> Array:
         return w if self.columns is None else self.columns.expand(w)

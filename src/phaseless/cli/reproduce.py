@@ -1,0 +1,49 @@
+"""`phaseless reproduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from phaseless.cli.solve import Force
+from phaseless.errors import InputError, choose
+from phaseless.io.write import check_destination, free_name, replacing, save_figure
+from phaseless.studies.charts import markdown_table
+from phaseless.studies.paper import EXPERIMENTS, FULL, QUICK
+
+
+def reproduce(
+    names: Annotated[list[str] | None, Argument(help=f"Some of: {', '.join(EXPERIMENTS)}.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="The folder to fill.")] = None,
+    full: Annotated[bool, Option("--full", help="The paper's sizes, and more trials.")] = False,
+    seed: Annotated[int, Option(min=0, help="Another draw of all the problems.")] = 0,
+    force: Force = False,
+) -> int:
+    """Repeat the experiments of Chen and Candès (2017), with the paper's values beside ours."""
+    from phaseless.plots.charts import draw
+    from phaseless.plots.images import panels
+
+    chosen = {name: choose("experiment", name, EXPERIMENTS) for name in names or EXPERIMENTS}
+    folder, scale = output or free_name("reproduction", ""), FULL if full else QUICK
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    for path in (folder / "README.md", *(folder / f"{name}.png" for name in chosen)):
+        check_destination(path, path.suffix, force)
+
+    page = f"# Chen and Candès (2017), reproduced\n\nn = {scale.n} unless stated, {scale.matrices * scale.signals} trials a point.\n"
+    for name, experiment in chosen.items():
+        print(f"{experiment.__doc__}\n", flush=True)
+        found = experiment(scale, np.random.default_rng([seed, *name.encode()]))
+        table = markdown_table(("", "paper", "phaseless"), found.rows)
+        print(table, end="\n\n", flush=True)
+        save_figure(
+            draw(found.charts) if found.charts else panels(found.pictures), folder / f"{name}.png"
+        )
+        page += f"\n## {experiment.__doc__}\n\n{table}\n\n![]({name}.png)\n"
+        with replacing(folder / "README.md") as file:
+            file.write(page.encode())
+    print(f"The figures are in {folder}.")
+    return 0

@@ -1,0 +1,62 @@
+"""Linear algebra for the methods that solve an inner problem at each step."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from phaseless.arrays import TINY, Array, each, fixed_rng, flat_real, norms
+from phaseless.backends.pointwise import Pointwise
+from phaseless.problem import Problem
+
+
+def inner(a: Array, b: Array) -> Array:
+    """Each system's real inner product."""
+    return np.vecdot(flat_real(a), flat_real(b)).astype(float)
+
+
+def along(u: Array, v: Array) -> Array:
+    """Re Σ conj(u) v over the modes: half the change in intensity as u moves by v."""
+    return (u.conj() * v).real.sum(axis=1)
+
+
+def squared_norm(problem: Problem) -> Array:
+    """A little more than ‖A‖², by power iterations."""
+    stage = Pointwise(None, problem.working(problem.masked(np.ones_like(problem.y))))
+    z = problem.random(fixed_rng())
+    for _ in range(15):
+        z = problem.sweep(z / each(norms(z), z), stage)[0]
+    return 1.1 * norms(z)
+
+
+def conjugate_gradients(
+    matrix: Callable[[Array], Array],
+    b: Array,
+    steps: int,
+    rtol: Array | float,
+    radius: Array | None = None,
+) -> tuple[Array, Array]:
+    """Solve matrix(d) = b for each system. Also returns matrix(d).
+
+    With a radius, d stops on that sphere, and follows negative curvature to it (Steihaug 1983).
+    """
+    d, residual, direction = np.zeros_like(b), b, b
+    size = inner(b, b)
+    enough, going = rtol**2 * size, size > 0
+    for _ in range(steps):
+        image = matrix(direction)
+        curvature = inner(direction, image)
+        length = np.where(curvature > 0, size / (curvature + TINY), np.inf)
+        inside = curvature > 0
+        if radius is not None:
+            square, cross = inner(direction, direction) + TINY, inner(d, direction)
+            room = np.maximum(radius**2 - inner(d, d), 0)
+            to_sphere = (np.sqrt(cross**2 + square * room) - cross) / square
+            inside, length = length < to_sphere, np.minimum(length, to_sphere)
+        length = each(np.where(going & np.isfinite(length), length, 0), b)
+        d, residual = d + length * direction, residual - length * image
+        size, earlier = inner(residual, residual), size
+        going &= inside & (size > enough)
+        if not going.any():
+            break
+        direction = residual + each(size / (earlier + TINY), b) * direction
+    return d, b - residual

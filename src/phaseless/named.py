@@ -9,6 +9,7 @@ from phaseless.arrays import TINY, Array, norms
 from phaseless.auto.choice import simplest_model
 from phaseless.auto.run import Run, lit_part
 from phaseless.conditioning.frame import Frame, diagonal_frame
+from phaseless.diagnostics.residuals import OUTLIERS_FROM
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.job import Job
@@ -17,7 +18,6 @@ from phaseless.meter import Budget, Meter
 from phaseless.methods import Method
 from phaseless.methods.loop import iterate
 from phaseless.metrics import relative_error
-from phaseless.operators import Operator
 from phaseless.operators.refining import Refining
 from phaseless.problem import Problem
 
@@ -31,7 +31,7 @@ def solve_by(method: Method, job: Job, judged: bool = True) -> Answers:
     for systems in job.measurements.parts():
         chunk = lit_part(job, systems)
         if chunk is not None:
-            budget, own = job.budget(), _precise_enough(frame, tol, job.prepared.core)
+            budget, own = job.budget(), _precise_enough(frame, method, job)
             problem = Problem.pose(
                 own, chunk, model.real, modes, Meter(chunk.systems, budget), tol < 1e-6
             )
@@ -62,12 +62,13 @@ def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:
     return frame
 
 
-def _precise_enough(frame: Frame, tol: float, operator: Operator) -> Frame:
-    if tol > 50 * frame.fast.precision:
+def _precise_enough(frame: Frame, method: Method, job: Job) -> Frame:
+    operator = job.prepared.core
+    if job.assumed.tol > 50 * frame.fast.precision:
         return frame
     m, n = operator.shape
     large = m * (n if operator.has_entries else 16) >= _LARGE
-    rounded = frame.fast.precision > 1e-10
+    rounded = method.rounds and frame.fast.precision > 1e-10
     return replace(
         frame, fast=Refining(frame.exact, frame.fast) if large and rounded else frame.exact
     )
@@ -81,9 +82,15 @@ def _judge(
     This work is not the method's, and is left out of its iterations and passes.
     """
     x, systems, tol = problem.to_x(z), chunk.systems, job.assumed.tol
+    rows = 1 if problem.frame.rows is None else problem.frame.rows
+    measured = np.sqrt(np.maximum(problem.y, 0)) / rows
+    miss = abs(np.sqrt(problem.power(z, precise=True)) / rows - measured)
     counts = answers.iterations.copy(), answers.passes.copy()
     stricter = replace(job, assumed=replace(job.assumed, tol=tol / 4))
     run = Run(stricter, answers.model, chunk, Budget(), lambda part, rng: part.to_z(x))
+    if not run.search.fit.exact.all() and (junk := _disowned(problem, miss)).any():
+        # A robust method has left junk behind, which would lead a plain fit away from its x.
+        run.search.continue_from(run.problem.to_z(x), replace(run.search.fit, outlier=junk))
     if (run.search.fit.error < 0.3).all():
         run.escalate()
     run.search.fit.exact |= run.search.fit.residual <= min(tol, 1e-3)
@@ -103,7 +110,9 @@ def _judge(
     answers.background[systems] = answers.outliers[systems] = 0
     answers.junk.clear()
 
-    rows = 1 if problem.frame.rows is None else problem.frame.rows
-    measured = np.sqrt(np.maximum(problem.y, 0)) / rows
-    miss = np.sqrt(problem.power(z, precise=True)) / rows - measured
     answers.residual[systems] = np.sqrt(problem.mean(miss**2) / (problem.mean(measured**2) + TINY))
+
+
+def _disowned(problem: Problem, miss: Array) -> Array:
+    roomy = problem.used >= OUTLIERS_FROM * problem.unknowns
+    return roomy[:, None] & (problem.masked(miss) > 15 * problem.quantile(miss, 0.5)[:, None])

@@ -10,6 +10,7 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Frame
 from phaseless.measurements import Chunk
 from phaseless.meter import Meter
+from phaseless.operators.refining import Refining
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,13 @@ class Problem:
         """A z."""
         self.meter.passes += 0.5
         return self.frame.fast.apply(self._widened(z))
+
+    def change(self, direction: Array) -> Array:
+        """A·direction, for what is no estimate of z."""
+        self.meter.passes += 0.5
+        fast = self.frame.fast
+        apply = fast.apply_roughly if isinstance(fast, Refining) else fast.apply
+        return apply(self._widened(direction))
 
     def adjoint(self, u: Array) -> Array:
         """Aᴴu, in the domain of z."""

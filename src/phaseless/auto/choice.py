@@ -71,7 +71,7 @@ def _better_than(run: Run, tried: dict[tuple[bool, bool], Run], effort: int) -> 
         key = model.real, model.reference
         if key not in tried:
             tried[key] = Run(run.job, model, run.chunk, run.budget)
-        tried[key].escalate(1 if run.settled else effort)
+        tried[key].escalate(1 if run.settled else min(effort, 1))
         if _beats(tried[key], run):
             return tried[key]
     return None

@@ -55,12 +55,14 @@ def restart(*starts: Start) -> Retry:
     return retry
 
 
-def pass_messages(start: Start) -> Retry:
+def pass_messages(start: Start, boldness: float = 1) -> Retry:
     """For scarce measurements."""
 
     def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
         steps = int(np.clip(60 * problem.unknowns / max(old.spare.min(), 1), 40, 400))
-        z = iterate(VAMP(), problem, start(problem, rng), np.full(len(old.z), 1e-3), steps)["z"]
+        z = iterate(
+            VAMP(boldness=boldness), problem, start(problem, rng), np.full(len(old.z), 1e-3), steps
+        )["z"]
         return attempt(problem, np.nan_to_num(z), assumed)
 
     return retry

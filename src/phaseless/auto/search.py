@@ -65,8 +65,8 @@ class Search:
             self._robustly(CAREFUL, brightest, wanted)
         self._retry(retries.restart(*[Random()] * 6))
         if self.problem.frame.white:
-            for _ in range(4 if self.problem.m < 2 * self.problem.unknowns else 0):
-                self._retry(retries.pass_messages(Random()))
+            for boldness in (1.4, 1.8) if self.problem.m < 2 * self.problem.unknowns else ():
+                self._retry(retries.pass_messages(Random(), boldness))
 
     def _robustly(self, start: Start, brightest: float, wanted: Array) -> None:
         if self.assumed.noise.outliers is not False:

@@ -5,15 +5,12 @@ import warnings
 
 import typer
 
-from phaseless.cli.compare import compare
-from phaseless.cli.demo import demo
-from phaseless.cli.reproduce import reproduce
-from phaseless.cli.solve import solve
+from phaseless.cli import compare, demo, reproduce, solve
 from phaseless.errors import ConvergenceWarning, InputError
 from phaseless.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (solve, demo, compare, reproduce):
+for command in (solve.solve, demo.demo, compare.compare, reproduce.reproduce):
     app.command()(command)
 
 

@@ -33,7 +33,9 @@ def reproduce(
     for path in (folder / "README.md", *(folder / f"{name}.png" for name in chosen)):
         check_destination(path, path.suffix, force)
 
-    page = f"# Chen and Candès (2017), reproduced\n\nn = {scale.n} unless stated, {scale.matrices * scale.signals} trials a point.\n"
+    sizes = f"n = {scale.n} unless stated, with {scale.matrices * scale.signals} trials a point."
+    page = f"# Chen and Candès (2017), reproduced\n\n{sizes}\n"
+    print(sizes, end="\n\n")
     for name, experiment in chosen.items():
         print(f"{experiment.__doc__}\n", flush=True)
         found = experiment(scale, np.random.default_rng([seed, *name.encode()]))

@@ -37,6 +37,10 @@ class Method(ABC):
     projects: ClassVar[bool] = False
     """Whether it needs AᴴA = m I, so that A Aᴴ / m projects onto the range of A."""
 
+    rounds: ClassVar[bool] = False
+    """Whether a large A may be replaced by `Refining`: `forward` and `sweep` are then for
+    estimates only, `change` for directions, and `adjoint` for what vanishes at the solution."""
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, int | float) and not value >= 0:

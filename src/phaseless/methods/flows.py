@@ -30,6 +30,8 @@ class Flow(State):
 class GradientFlow(Method):
     """z ← z − (μ/m) Aᴴφ(A z)."""
 
+    rounds = True
+
     @abstractmethod
     def rule(self, problem: Problem) -> tuple[Pointwise, float]:
         """φ and μ."""
@@ -86,7 +88,7 @@ def reweighted_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple
 
 @dataclass(frozen=True)
 class RAF(GradientFlow):
-    """Reweighted Amplitude Flow (Wang, Giannakis, Saad and Chen 2018): weights |u| / (|u| + β√y)."""
+    """Reweighted Amplitude Flow (Wang, Giannakis, Saad and Chen 2018), by |u| / (|u| + β√y)."""
 
     step_size: float | None = None
     """By default 2 for real fields and 6 for complex ones."""

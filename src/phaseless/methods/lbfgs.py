@@ -56,6 +56,8 @@ class LBFGS(Method):
     lever: Callable[[Problem], Array] | None = None
     """Fit the loss's first parameter too, in these units."""
 
+    rounds = True
+
     def init(self, problem: Problem, z: Array) -> QuasiNewton:
         point, lever = flat_real(z), None
         if self.lever is not None:

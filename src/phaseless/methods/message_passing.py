@@ -33,13 +33,14 @@ class Messages(State):
     variance: Array  # of the guess
 
 
-def posterior(problem: Problem, state: Messages) -> tuple[Array, Array]:
+def posterior(problem: Problem, state: Messages, boldness: float) -> tuple[Array, Array]:
     """The mean of A x given the guess and y, and its variance as a share of the guess's."""
     modulus, measured = np.sqrt(power_of(state.guess) + DARK), state.amplitudes
     product, variance = measured * modulus, state.variance
     # A step of expectation maximisation keeps the variance true to the data, noise included.
     doubt = phase_doubt(product * each(problem.parts / variance, product), problem.parts)
     variance = state.variance = problem.mean((measured - modulus) ** 2 + 2 * product * doubt) + DARK
+    variance = variance / boldness
     doubt = phase_doubt(product * each(problem.parts / variance, product), problem.parts)
     factor = measured * (1 - doubt) / modulus
     share = measured**2 * doubt * (2 - doubt) / each(variance, doubt)
@@ -68,8 +69,11 @@ class VAMP(Method):
 
     damping: float = 0.9
     """The share of each new message that is taken."""
+    boldness: float = 1
+    """Above 1, messages are trusted more than is due, which shakes off a poor fixed point."""
 
     projects = True
+    rounds = True
 
     def init(self, problem: Problem, z: Array) -> Messages:
         z = z * each(0.5 / norms(z), z)
@@ -77,7 +81,7 @@ class VAMP(Method):
         return Messages(z, nothing, u, amplitudes_of(problem), u, np.full(len(z), 0.75))
 
     def step(self, problem: Problem, state: Messages, iteration: int) -> Messages:
-        mean, share = posterior(problem, state)
+        mean, share = posterior(problem, state, self.boldness)
         share = np.clip(share, 1e-4, 0.98)
         message = (mean - each(share, mean) * state.guess) / each(1 - share, mean)
         noise = state.variance * share / (1 - share)
@@ -120,6 +124,8 @@ class AMP(Method):
 
     damping: float = 0.8
     """The share of each new message that is taken."""
+
+    rounds = True
 
     def init(self, problem: Problem, z: Array) -> Onsager:
         pull = np.zeros((*z.shape[:2], problem.m), problem.frame.fast.working_dtype)

@@ -30,6 +30,7 @@ class Subgradient(Method):
     first_step: float = 0.1
 
     start = "null"
+    rounds = True
 
     def init(self, problem: Problem, z: Array) -> Flow:
         return Flow.at(z, stage(problem, absolute_rule, problem.y), norms(z))
@@ -77,7 +78,7 @@ class ProxLinear(Method):
 
         dual = ahead = state.dual
         for count in range(self.inner_steps):
-            left = gap + 2 * along(u, problem.forward(primal(ahead)))
+            left = gap + 2 * along(u, problem.change(primal(ahead)))
             earlier, dual = dual, problem.masked(np.clip(ahead + left / (2 * power + 1e-30), -1, 1))
             ahead = dual + min(count / (count + 3), 0.5) * (dual - earlier)
         rss = problem.mean(abs(gap)) ** 2 * problem.m

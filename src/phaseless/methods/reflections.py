@@ -77,6 +77,8 @@ class RAAR(Reflection):
 
     beta: float = 0.87
 
+    rounds = True
+
     def combine(self, field: Array, its_range: Array, measured: Array, their_range: Array) -> Array:
         reflected = field + 2 * their_range - its_range - measured
         return self.beta * reflected + (1 - self.beta) * measured

@@ -26,6 +26,7 @@ class TrustRegion(Method):
 
     start = "random"
     max_iter = 300
+    rounds = True
 
     def init(self, problem: Problem, z: Array) -> Region:
         u = problem.forward(z)
@@ -37,7 +38,7 @@ class TrustRegion(Method):
         gap = problem.masked(power_of(u) - problem.working(problem.y))
 
         def hessian(d: Array) -> Array:
-            v = problem.forward(d)
+            v = problem.change(d)
             return problem.adjoint(gap[:, None] * v + problem.masked(2 * along(u, v))[:, None] * u)
 
         gradient = problem.adjoint(gap[:, None] * u)  # of rss / 4
@@ -67,6 +68,8 @@ class BlockCoordinate(Method):
     coupling: float = 0.5
     inner_steps: int = 20
 
+    rounds = True
+
     def step(self, problem: Problem, state: State, iteration: int) -> State:
         """One half: z is held as w, and the other block becomes the new z."""
         u, half = problem.forward(state.z), each(0.5 / problem.used, state.z)
@@ -75,7 +78,7 @@ class BlockCoordinate(Method):
             return half * problem.adjoint(problem.masked(values)[:, None] * u)
 
         def normal(d: Array) -> Array:
-            return pulled_back(along(u, problem.forward(d))) + self.coupling * d
+            return pulled_back(along(u, problem.change(d))) + self.coupling * d
 
         gap = problem.working(problem.y) - power_of(u)
         change = conjugate_gradients(normal, pulled_back(gap), self.inner_steps, 1e-2)[0]

@@ -23,6 +23,7 @@ class WF(Method):
     ramp: float = 330
 
     start = "spectral"
+    rounds = True
     max_iter = 2500
 
     def init(self, problem: Problem, z: Array) -> Flow:
@@ -59,6 +60,7 @@ class TWF(Method):
     """The line search ignores equations with |aᴴp| above this many ‖p‖."""
 
     start = "truncated"
+    rounds = True
 
     def init(self, problem: Problem, z: Array) -> Flow:
         row = problem.working(problem.frame.row_factors)
@@ -84,7 +86,7 @@ class TWF(Method):
     def _search(self, problem: Problem, trimmed: Pointwise, u: Array, direction: Array) -> Array:
         """Halve from 1 until the trimmed log-likelihood gains half of what its slope promises."""
         assert trimmed.parameters is not None
-        v = problem.forward(direction)
+        v = problem.change(direction)
         power, reach, length = power_of(u), power_of(v), norms(direction) ** 2
         kept = power * trimmed.row >= trimmed.parameters[:, :1]
         kept &= reach * trimmed.row <= self.direction_bound**2 * length[:, None]

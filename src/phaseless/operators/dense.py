@@ -17,6 +17,7 @@ from phaseless.arrays import (
 )
 from phaseless.backends import memory
 from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.products import product
 from phaseless.backends.threads import for_each, lanes, split, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator, add_lanes
@@ -50,20 +51,20 @@ class Dense(Operator):
         return self.matrix[rows].astype(dtype, copy=False)
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        return z @ self.rows(rows, z.dtype).T
+        return product(z, self.rows(rows, z.dtype).T)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         if self.is_complex and len(u) < self.shape[1]:  # conjugate whichever is smaller
-            out += (np.conjugate(u, out=u) @ self.rows(rows, u.dtype)).conj()
+            out += product(np.conjugate(u, out=u), self.rows(rows, u.dtype)).conj()
         else:
-            out += u @ self.rows(rows, u.dtype).conj()
+            out += product(u, self.rows(rows, u.dtype).conj())
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         m, n = self.shape
         if m * n * max(1, vectors / 8) < 2 * _BLOCK:
             return [slice(0, m)]
         # Matrix products need some hundred rows to reach their speed.
-        height = max(_BLOCK // max(n, vectors), min(16 * vectors, 1024))
+        height = max(_BLOCK // max(n, vectors), min(16 * vectors, 512))
         return split_evenly(m, max(2, m // height))
 
     def fuses(self, vectors: int) -> bool:

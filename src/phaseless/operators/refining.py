@@ -31,8 +31,6 @@ class Refining(Operator):
             self._latest, self._origin, self._offset = z.copy(), np.zeros_like(z), None
         else:
             reach = norms(z - self._origin)
-            if (reach > norms(z)).any():  # a direction, not an iterate
-                return z.astype(self.fast.working_dtype), None
             near = bool((norms(z - self._latest) < 30 * self.fast.precision * reach).any())
             self._latest = z.copy()
         if near:
@@ -43,6 +41,10 @@ class Refining(Operator):
         rest, offset = self._split(z)
         u = self.fast.apply(rest)
         return u.astype(z.dtype) if offset is None else u + offset
+
+    def apply_roughly(self, z: Array) -> Array:
+        """For directions, which need no more digits than the fast copy has."""
+        return self.fast.apply(z.astype(self.fast.working_dtype)).astype(z.dtype)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         rest, offset = (z.astype(self.fast.working_dtype), None)

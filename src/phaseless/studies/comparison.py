@@ -83,7 +83,7 @@ class Comparison:
     def plot(self) -> "Figure":
         from phaseless.plots.charts import draw
 
-        def chart(*labels: Any, curves: dict[str, tuple[ArrayLike, ArrayLike]]) -> Chart:
+        def chart(*labels: Any, curves: Mapping[str, tuple[ArrayLike, ArrayLike]]) -> Chart:
             title, x_label, y_label, log = labels
             return Chart(title, x_label, y_label, log, [Curve(n, *xy) for n, xy in curves.items()])
 
@@ -184,7 +184,7 @@ def _traces(
 ) -> tuple[dict[str, Trace], dict[str, str]]:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         # Bad input ends here. Also, a start by name may differ with a method's own coordinates.
-        start = solve(A, y, method="lbfgs", **options | {"max_iter": 0})
+        start = solve(A, y, method="lbfgs", **dict(options, max_iter=0))
         if np.ndim(start.status):
             raise InputError("compare takes one system, not a batch: pass one column of y.")
         if x is not None:
@@ -194,7 +194,7 @@ def _traces(
         traces, refusals = {}, {}
         for name, method in methods.items():
             try:
-                solve(A, y, method=method, **options | {"max_iter": 1})  # loads any kernels
+                solve(A, y, method=method, **dict(options, max_iter=1))  # loads any kernels
             except InputError as error:
                 refusals[name] = str(error)
             else:
@@ -209,6 +209,7 @@ def _trace(
     measured = np.maximum(y[used], 0).astype(float) ** (1 if options.get("amplitudes") else 0.5)
     conjugate = not any_result.operator.is_complex
     steps: list[tuple[float, float, float]] = []
+    began = time.perf_counter()
 
     def distance(z: Array) -> float:
         if x is not None:
@@ -222,7 +223,6 @@ def _trace(
         steps.append((paused - began, state.passes, distance(state.x)))
         began += time.perf_counter() - paused
 
-    began = time.perf_counter()
     result = solve(A, y, method=method, callback=record, progress=False, **options)
     # A named method ends with its last step: the verdict that follows is not its own work.
     seconds = steps[-1][0] if steps and method != "auto" else time.perf_counter() - began

@@ -33,13 +33,19 @@ def row(name, large):
         [fewest(name, domain) for domain in DOMAINS],
         [excess(name, domain) for domain in DOMAINS],
     )
-    ratio = "" if name == "phaselift" else f"{pass_time(name, *large) / pass_time('auto', *large):.1f} ×"
+    ratio = (
+        ""
+        if name == "phaselift"
+        else f"{pass_time(name, *large) / pass_time('auto', *large):.1f} ×"
+    )
     return *(" / ".join(pair) for pair in cells), ratio
 
 
 def problem(ratio, domain, count=10):
     rng = np.random.default_rng([round(10 * ratio), 7])
-    return simulate.matrix(round(ratio * N), N, domain, rng), simulate.signal((N, count), domain, rng)
+    return simulate.matrix(round(ratio * N), N, domain, rng), simulate.signal(
+        (N, count), domain, rng
+    )
 
 
 def steps_of(name, A, y, **options):
@@ -72,7 +78,9 @@ def fewest(name, domain):
 def excess(name, domain):
     A, x = problem(10, domain, 20)
     x = np.column_stack([simulate.at_snr(column, 30) for column in x.T])
-    z = estimate(A, simulate.measure(A, x, gain=1, rng=0), name, tol=1e-4, domain=domain, max_iter=300)
+    z = estimate(
+        A, simulate.measure(A, x, gain=1, rng=0), name, tol=1e-4, domain=domain, max_iter=300
+    )
     bound = cramer_rao(A, x[:, 0]).relative_error
     return f"{10 * np.log10(np.mean(relative_error(z, x, axis=0) ** 2) / bound**2):.1f}"
 

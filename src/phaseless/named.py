@@ -68,7 +68,7 @@ def _precise_enough(frame: Frame, method: Method, job: Job) -> Frame:
         return frame
     m, n = operator.shape
     large = m * (n if operator.has_entries else 16) >= _LARGE
-    rounded = method.rounds and frame.fast.precision > 1e-10
+    rounded = method.rounds_to <= job.assumed.tol and frame.fast.precision > 1e-10
     return replace(
         frame, fast=Refining(frame.exact, frame.fast) if large and rounded else frame.exact
     )

@@ -81,3 +81,8 @@ def test_a_misfit_above_the_stated_noise_widens_the_estimate(rng):
     stated = solve(A, y, noise=Noise(gain=1, read_noise=0))
     assert "model is off" in stated.message
     assert stated.error_estimate > max(stated.error(30 * x), stated.residual)
+
+
+@pytest.mark.parametrize("kind", ["sign", "phase"])
+def test_a_constant_y_does_not_say_which_entry_is_lit(kind):
+    assert failed(simulate.matrix(400, 40, kind, rng=0), np.ones(400)).error_estimate >= 0.1

@@ -52,7 +52,8 @@ def test_on_the_rounded_copy_of_a_large_matrix(name, domain, compiled, monkeypat
     monkeypatch.setattr("phaseless.named._LARGE", 0)
     monkeypatch.setattr("phaseless.backends.rowwise._COMPILE_FROM", 0)
     A, x, y = gaussian(domain)
-    assert_recovers(A, y, x, method=ALL[name])
+    for tol in (1e-5, 1e-10):
+        assert_recovers(A, y, x, 2 * tol, method=ALL[name], tol=tol)
 
 
 @pytest.mark.parametrize("method", ["median_twf", "prox_linear", methods.Subgradient(decay=0.95)])

@@ -12,6 +12,8 @@ from phaseless.auto.run import Run
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.shared import shows_reference
 from phaseless.errors import InputError
+from phaseless.initializers import Start
+from phaseless.initializers.modes import with_weakest_renewed
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
@@ -27,14 +29,30 @@ def simplest_model(job: Job) -> Model:
     return Model(real, reference)
 
 
+def _may_be_complex(run: Run) -> bool:
+    room = run.problem.used.max() - run.problem.unknowns > run.problem.n
+    return run.model.real and room and (not run.settled or may_hide_a_mode(run.search.fit).any())
+
+
+def contradicts_domain(run: Run) -> bool:
+    """Whether x was said to be real, and a complex one fits far better."""
+    if run.job.domain == "auto" or run.search.cut_short or not _may_be_complex(run):
+        return False
+    budget = Budget(meters=run.budget.meters)
+    start = None if run.prepared.core.is_complex else _beside(run)
+    rival = Run(run.job, replace(run.model, real=False), run.chunk, budget, start)
+    rival.escalate(1)
+    return bool(np.mean(_gains(rival, run) & rival.accepted) > 0.5)
+
+
 def richer_models(run: Run) -> Iterator[Model]:
     """What else might explain these systems better."""
     job, model, fit = run.job, run.model, run.search.fit
     if fit.exact.all() or run.search.cut_short:
         return
     room = run.problem.used.max() - run.problem.unknowns
-    may_be_complex = job.domain == "auto" and model.real and room > run.problem.n
-    if may_be_complex and (not run.settled or may_hide_a_mode(fit).any()):
+    may_be_complex = job.domain == "auto" and _may_be_complex(run)
+    if may_be_complex:
         yield replace(model, real=False)
     may_have_reference = job.assumed.noise.reference is None and not model.reference and room > 10
     if may_have_reference and job.measurements.systems > 1 and job.prepared.core.has_entries:
@@ -70,11 +88,21 @@ def _better_than(run: Run, tried: dict[tuple[bool, bool], Run], effort: int) -> 
     for model in richer_models(run):
         key = model.real, model.reference
         if key not in tried:
-            tried[key] = Run(run.job, model, run.chunk, run.budget)
-        tried[key].escalate(1 if run.settled else min(effort, 1))
+            start = _beside(run) if model.reference == run.model.reference else None
+            tried[key] = Run(run.job, model, run.chunk, run.budget, start)
+        if not run.settled or _gains(tried[key], run).any():
+            tried[key].escalate(min(effort, 1))
         if _beats(tried[key], run):
             return tried[key]
     return None
+
+
+def _beside(plain: Run) -> Start | None:
+    """Where a real x has found most of the truth, only the second mode needs a start."""
+    if not (plain.search.fit.error < 0.2).all():
+        return None
+    x = plain.estimates()
+    return lambda problem, rng: with_weakest_renewed(problem, problem.to_z(x), rng)
 
 
 def _beats(rich: Run, plain: Run) -> bool:

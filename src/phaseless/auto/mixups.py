@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.arrays import TINY, Array
+from phaseless.auto.choice import contradicts_domain
 from phaseless.auto.run import Run
 from phaseless.initializers import Optimal
 from phaseless.methods.refinement import descend
@@ -13,6 +14,8 @@ from phaseless.methods.refinement import descend
 
 def find_mixup(run: Run) -> str | None:
     """The mistake, with its remedy, whose undoing makes a poor fit a far better one."""
+    if contradicts_domain(run):
+        return "x is complex: pass domain='complex'"
     fit = run.search.fit
     poor = ~fit.exact & ~run.dark & (~run.accepted | fit.misshapen) & (fit.spare >= 20)
     if run.search.cut_short or np.count_nonzero(poor) < max(1, np.count_nonzero(~run.dark) / 2):

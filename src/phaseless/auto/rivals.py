@@ -9,6 +9,7 @@ from phaseless.auto.retries import descend_from_each
 from phaseless.auto.search import Search
 from phaseless.diagnostics.verdict import is_accepted
 from phaseless.metrics import mode_distance
+from phaseless.problem import Problem
 
 _SMALL = 32  # with fewer unknowns, a search goes smoothly whatever the structure of A
 _ROUGH = 1e-4
@@ -16,7 +17,9 @@ _ROUGH = 1e-4
 
 def mark_rivals(search: Search, generic: bool) -> None:
     fit, problem = search.fit, search.problem
-    odd = not generic or problem.frame.probed_badly or problem.n <= _SMALL
+    if problem.n > 1:
+        fit.rival |= _is_flat(problem)
+    odd = not generic or problem.frame.probed_badly or (problem.n <= _SMALL and problem.m < 1 << 14)
     # An ambiguity lies in A, so the easiest system speaks for all that use as many rows.
     if not (odd or search.was_hard.all() or fit.spare.min() < problem.unknowns):
         return
@@ -29,6 +32,14 @@ def mark_rivals(search: Search, generic: bool) -> None:
             others = others[fit.spare[others] < 0.8 * fit.spare[first[0]]]
         if len(others):
             _challenge(search, others)
+
+
+def _is_flat(problem: Problem) -> Array:
+    """Patterns of equal moduli give the same constant y for every single entry of x."""
+    flat = np.ptp(problem.y[:, :16], axis=1) < 1e-6 if problem.weight is None else None
+    if flat is None or flat.any():
+        flat = problem.mean((problem.y - 1) ** 2) < 1e-12
+    return flat
 
 
 def _challenge(search: Search, systems: Array) -> None:
@@ -51,5 +62,5 @@ def _challenge(search: Search, systems: Array) -> None:
         starts = [own.z] + [end.z for end, far in zip(ends, apart, strict=True) if far.any()]
         if len(starts) == 1:
             return
-    search.fit.rival[systems] = apart.any(axis=0)
+    search.fit.rival[systems] |= apart.any(axis=0)
     search.fit.error[systems] = np.maximum(fit.error, apart.max(axis=0))

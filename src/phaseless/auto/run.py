@@ -29,10 +29,9 @@ class Run:
     ) -> None:
         self.job, self.model, self.chunk, self.budget = job, model, chunk, budget
         self.prepared = job.prepared.with_reference if model.reference else job.prepared
-        self._start = start or job.start
-        self._begin(white=False)
+        self._begin(start or job.start, white=False)
 
-    def _begin(self, white: bool) -> None:
+    def _begin(self, start: Start, white: bool) -> None:
         job, model, modes = self.job, self.model, self.model.modes(self.job)
         frame = self.prepared.frame(model.real, job.measurements.systems * modes, white)
         if model.drift is not None:
@@ -42,7 +41,7 @@ class Run:
         meter = Meter(self.chunk.systems, self.budget)
         meter.passes += frame.passes
         self.problem = Problem.pose(frame, self.chunk, model.real, modes, meter)
-        self.search = Search(self.problem, job.assumed, self._start, job.rng)
+        self.search = Search(self.problem, job.assumed, start, job.rng)
         self.dark = np.zeros(len(self.chunk.y), bool)
         lost = np.flatnonzero(self.search.fit.error > 0.3)
         if len(lost) and job.measurements.systems > 1:
@@ -60,9 +59,11 @@ class Run:
         return bool((self.accepted | self.dark).all())
 
     def escalate(self, effort: int = 2) -> None:
-        stuck = effort and not self.problem.frame.white and self.search.doubtful().any()
-        if stuck and self.prepared.can_whiten and not self.search.cut_short:
-            self._begin(white=True)
+        if effort and not self.problem.frame.white and self.prepared.can_whiten:
+            self.search.escalate(1)
+            if self.search.doubtful().any() and not self.search.cut_short:
+                x = np.nan_to_num(self.estimates())
+                self._begin(lambda problem, rng: problem.to_z(x), white=True)
         self.search.escalate(effort)
 
     def estimates(self) -> Array:
@@ -87,6 +88,7 @@ class Run:
             error = np.maximum(error, 1)
             answers.findings.add("unlinked")
         elif fit.rival.any():
+            error = np.maximum(error, fit.rival * 0.1)
             answers.findings.add("rival")
         if fit.background.any() or fit.outlier.any():
             real = abs(fit.background) > 30 * fit.exact * fit.residual  # else only rounding
@@ -126,7 +128,7 @@ class Run:
             constant = constant if stated.read_noise is None else (stated.read_noise / unit) ** 2
             linear = linear if stated.gain is None else stated.gain / unit
             noise = constant + linear * level + (stated.relative or 0) ** 2 * level**2
-        off = (found > 3 * noise) & ~fit.exact & self.accepted
+        off = (found > 3 * noise) & (fit.residual > 1e-3) & self.accepted
         if off.mean() > 0.25:
             answers.findings.add("misfit")
         return off * fit.residual * np.sqrt(np.maximum(1 - noise / found, 0))

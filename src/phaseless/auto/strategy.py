@@ -20,9 +20,10 @@ _CALIBRATORS = 128
 
 def solve_automatically(job: Job) -> Answers:
     count, model = job.measurements.systems, simplest_model(job)
-    run = _pilot(job, model, np.arange(count) if count <= _PILOTS else _brightest(job, _PILOTS))
+    few = count <= 2 * _PILOTS
+    run = _pilot(job, model, np.arange(count) if few else _brightest(job, _PILOTS))
     mixup = None if run is None else find_mixup(run)
-    if count <= _PILOTS:
+    if few:
         answers = Answers.blank(job, model if run is None else run.model)
         if run is not None:
             run.write(answers)

@@ -108,8 +108,11 @@ class _Law:
         if beyond.any():
             # Bernstein's bound: counts have a longer upper tail than their variance says.
             tail = 1 + each(self.shape[:, 1] / 3, inverse) * inverse * np.maximum(strip.gap, 0)
-            beyond &= (strip.squares * inverse > bound * tail) & (abs(strip.miss) > tol)
-            beyond &= strip.counted > 0
+            beyond &= (strip.squares * inverse > bound * tail) & (
+                strip.miss**2 > (30 * tol) ** 2 * strip.exposure
+            )
+            clipped = False if strip.censored is None else (strip.censored > 0) & (strip.gap > 0)
+            beyond &= (strip.counted > 0) | clipped
         return beyond
 
 
@@ -145,7 +148,17 @@ def _find_law(problem: Problem, sample: _Strip, pull: Array | None, assumed: Ass
     law.curvature = 4 * _total(weight, sample.mean * sample.exposure) / (sample.count + 1) + 1e-30
 
     if noise.outliers is not False:
-        law.outlier_bound = np.minimum((2 * np.log(problem.m) + 8) * law.scale, 1e37)
+        # Junk inflates a mean square, and so hides. The upper quartile of χ² is at 1.32.
+        standard = np.where(kept, sample.squares * inverse, np.inf)
+        quartile = np.sort(standard, axis=1)[
+            np.arange(len(kept)), (0.75 * sample.count).astype(int)
+        ]
+        robust = quartile / 1.32 * sample.count / spare * (1 + 6 / np.sqrt(spare))
+        counts = np.count_nonzero(sample.y, axis=1) < 0.9 * sample.count  # too few to be Gaussian
+        scale = np.where(counts, law.scale, np.minimum(law.scale, robust))
+        # The more junk there is, the less surprise a residual needs to be more of it.
+        rarity = 1 / (sample.outlier.mean(axis=1) + 1 / problem.m)
+        law.outlier_bound = np.minimum((2 * np.log(rarity) + 8) * scale, 1e37)
         room = _total(sample.counted)
         too_many = law.outliers(sample, inverse, assumed.tol).sum(axis=1) > 0.45 * room
         law.outlier_bound[too_many | (room < OUTLIERS_FROM * unknowns)] = np.inf
@@ -173,7 +186,9 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         if strip.confidence is not None:
             inverse *= strip.confidence
         trusted = inverse * strip.counted * ~flagged
-        active = trusted if strip.censored is None else trusted + inverse * strip.censored
+        active = trusted
+        if strip.censored is not None:
+            active = trusted + inverse * strip.censored * ~flagged
         weight[:, columns] = active * (strip.exposure**2 / each(law.curvature, active))
         tilted, root = trusted * strip.mean, strip.root * kept
         junk = np.zeros(k)

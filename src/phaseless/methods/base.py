@@ -37,9 +37,9 @@ class Method(ABC):
     projects: ClassVar[bool] = False
     """Whether it needs AᴴA = m I, so that A Aᴴ / m projects onto the range of A."""
 
-    rounds: ClassVar[bool] = False
-    """Whether a large A may be replaced by `Refining`: `forward` and `sweep` are then for
-    estimates only, `change` for directions, and `adjoint` for what vanishes at the solution."""
+    rounds_to: ClassVar[float] = 1
+    """The finest `tol` that it reaches if a large A is replaced by `Refining`. That is 0 if
+    `forward` and `sweep` get only estimates, and `adjoint` what vanishes at the solution."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -87,6 +87,7 @@ class Settling(StoppingRule):
     long_ago: Array  # and ten windows ago
     moved: Array  # over the last window
     window: int = 5
+    slack: float = 3e-3  # of the residual, far below which there is no use in settling
 
     def finished(self, problem: Problem, state: State, iteration: int) -> Array | None:
         if iteration % self.window:
@@ -96,8 +97,8 @@ class Settling(StoppingRule):
         rate = np.minimum(moved / (self.moved + TINY), 1 - 1e-3)
         ahead = 2 * moved * np.maximum(rate, 0.5) / (1 - rate)
         self.earlier, self.moved = position.copy(), moved
-        residual = np.sqrt(state.rss / problem.m)  # there is no use in settling far below it
-        done = (ahead <= np.fmax(self.goal, 3e-3 * residual)) | (residual < self.goal / 30)
+        residual = np.sqrt(state.rss / problem.m)
+        done = (ahead <= np.fmax(self.goal, self.slack * residual)) | (residual < self.goal / 30)
         if iteration % (10 * self.window) == 0:
             # On noisy data, equations keep crossing a trimming rule: z trembles but goes nowhere.
             done |= (norms(position - self.long_ago) < 2 * moved) & (moved < 0.05 * residual)

@@ -32,6 +32,7 @@ class PhaseMax(Method):
 
     projects = True
     max_iter = 5000
+    rounds_to = 1e-5  # the dual does not vanish
 
     def init(self, problem: Problem, z: Array) -> Anchored:
         at = Fields.at(problem, z)

@@ -30,7 +30,7 @@ class Flow(State):
 class GradientFlow(Method):
     """z ← z − (μ/m) Aᴴφ(A z)."""
 
-    rounds = True
+    rounds_to = 0
 
     @abstractmethod
     def rule(self, problem: Problem) -> tuple[Pointwise, float]:

@@ -56,7 +56,7 @@ class LBFGS(Method):
     lever: Callable[[Problem], Array] | None = None
     """Fit the loss's first parameter too, in these units."""
 
-    rounds = True
+    rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> QuasiNewton:
         point, lever = flat_real(z), None
@@ -178,5 +178,5 @@ class _Descended(StoppingRule):
         if np.count_nonzero(going & (state.rss > self.near)) == len(going):
             return None
         # Slow progress means soft directions that the memory has not seen.
-        margin = 1.4 * max(1, iteration / 20)
+        margin = (1.4 + 8 / problem.unknowns) * max(1, iteration / 20)
         return ~going | (margin * np.sqrt(state.rss * state.softness) <= self.goal)

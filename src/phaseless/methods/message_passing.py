@@ -73,7 +73,7 @@ class VAMP(Method):
     """Above 1, messages are trusted more than is due, which shakes off a poor fixed point."""
 
     projects = True
-    rounds = True
+    rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Messages:
         z = z * each(0.5 / norms(z), z)
@@ -125,7 +125,7 @@ class AMP(Method):
     damping: float = 0.8
     """The share of each new message that is taken."""
 
-    rounds = True
+    rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Onsager:
         pull = np.zeros((*z.shape[:2], problem.m), problem.frame.fast.working_dtype)

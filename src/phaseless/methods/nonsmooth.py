@@ -7,7 +7,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, each, norms, power_of
 from phaseless.losses.least_squares import stage
-from phaseless.methods.base import Method, State
+from phaseless.methods.base import Method, Settling, State, StoppingRule
 from phaseless.methods.flows import Flow
 from phaseless.methods.linear import along, squared_norm
 from phaseless.problem import Problem
@@ -18,8 +18,17 @@ def absolute_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[A
     return 2 * np.sign(gap), np.sqrt(np.abs(gap))
 
 
+class _Robust(Method):
+    start = "null"
+    rounds_to = 0
+
+    def stopping_rule(self, problem: Problem, state: State, goal: Array) -> StoppingRule:
+        """The residual may be all junk, and then says nothing of how well x can be known."""
+        return Settling(goal, state.z.copy(), state.z.copy(), np.zeros(len(goal)), slack=0)
+
+
 @dataclass(frozen=True)
-class Subgradient(Method):
+class Subgradient(_Robust):
     """Subgradient descent (Davis, Drusvyatskiy and Paquette 2020).
 
     Polyak's step takes the least loss to be 0. For data with noise or junk, give a `decay`:
@@ -28,9 +37,6 @@ class Subgradient(Method):
 
     decay: float | None = None
     first_step: float = 0.1
-
-    start = "null"
-    rounds = True
 
     def init(self, problem: Problem, z: Array) -> Flow:
         return Flow.at(z, stage(problem, absolute_rule, problem.y), norms(z))
@@ -52,7 +58,7 @@ class Linearised(State):
 
 
 @dataclass(frozen=True)
-class ProxLinear(Method):
+class ProxLinear(_Robust):
     """The prox-linear method (Duchi and Ruan 2019).
 
     Each step minimises the loss of the linearised equations plus ‖A‖² ‖step‖², here by
@@ -61,8 +67,8 @@ class ProxLinear(Method):
 
     inner_steps: int = 25
 
-    start = "null"
     max_iter = 200
+    rounds_to = 1e-5  # the dual does not vanish
 
     def init(self, problem: Problem, z: Array) -> Linearised:
         dual = np.zeros(problem.y.shape, z.real.dtype)

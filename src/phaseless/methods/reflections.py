@@ -67,6 +67,8 @@ class HIO(Reflection):
 
     beta: float = 0.9
 
+    rounds_to = 1e-5  # the global phase keeps turning, away from any origin
+
     def combine(self, field: Array, its_range: Array, measured: Array, their_range: Array) -> Array:
         return their_range + (field - its_range) - self.beta * (measured - their_range)
 
@@ -77,7 +79,7 @@ class RAAR(Reflection):
 
     beta: float = 0.87
 
-    rounds = True
+    rounds_to = 0
 
     def combine(self, field: Array, its_range: Array, measured: Array, their_range: Array) -> Array:
         reflected = field + 2 * their_range - its_range - measured

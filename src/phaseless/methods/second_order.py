@@ -26,7 +26,7 @@ class TrustRegion(Method):
 
     start = "random"
     max_iter = 300
-    rounds = True
+    rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Region:
         u = problem.forward(z)
@@ -68,7 +68,7 @@ class BlockCoordinate(Method):
     coupling: float = 0.5
     inner_steps: int = 20
 
-    rounds = True
+    rounds_to = 0
 
     def step(self, problem: Problem, state: State, iteration: int) -> State:
         """One half: z is held as w, and the other block becomes the new z."""

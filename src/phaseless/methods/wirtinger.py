@@ -23,7 +23,7 @@ class WF(Method):
     ramp: float = 330
 
     start = "spectral"
-    rounds = True
+    rounds_to = 0
     max_iter = 2500
 
     def init(self, problem: Problem, z: Array) -> Flow:
@@ -60,7 +60,7 @@ class TWF(Method):
     """The line search ignores equations with |aᴴp| above this many ‖p‖."""
 
     start = "truncated"
-    rounds = True
+    rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Flow:
         row = problem.working(problem.frame.row_factors)

@@ -184,17 +184,19 @@ def _traces(
 ) -> tuple[dict[str, Trace], dict[str, str]]:
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         # Bad input ends here. Also, a start by name may differ with a method's own coordinates.
-        start = solve(A, y, method="lbfgs", **dict(options, max_iter=0))
+        brief: dict[str, Any] = options | {"max_iter": 0}
+        start = solve(A, y, method="lbfgs", **brief)
         if np.ndim(start.status):
             raise InputError("compare takes one system, not a batch: pass one column of y.")
         if x is not None:
             start.error(x)
         if options.get("init") is not None:
             options = options | {"init": start.x}
+        brief = options | {"max_iter": 1}
         traces, refusals = {}, {}
         for name, method in methods.items():
             try:
-                solve(A, y, method=method, **dict(options, max_iter=1))  # loads any kernels
+                solve(A, y, method=method, **brief)  # loads any kernels
             except InputError as error:
                 refusals[name] = str(error)
             else:

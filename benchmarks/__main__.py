@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 import phaseless
 
-TABLES = ("speed", "measured", "paper", "noise", "verdict", "scarce", "methods")
+TABLES = ("speed", "measured", "paper", "noise", "verdict", "scarce", "methods", "instruments")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from phaseless.operators import CodedDiffraction
+from phaseless.operators import CodedDiffraction, FourierPtychography, Multiplane, Ptychography
 
 FOLDER = Path(os.environ.get("PHASELESS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -33,3 +33,34 @@ def focus_stack():
 def correlations(predicted, measured):
     """Of each column."""
     return np.array([np.corrcoef(a, b)[0, 1] for a, b in zip(predicted.T, measured.T, strict=True)])
+
+
+def cell():
+    """The operator, the frames within 200 µm over the empty beam, and the frames to hold out."""
+    with np.load(FOLDER / "multiplane_cell" / "data.npz") as data:
+        near = abs(data["z_m"]) <= 200.001e-6
+        y = data["intensity"][near] / data["reference"]
+        geometry = data["z_m"][near], data["wavelength_m"], data["pixel_m"], data["na"]
+    y /= y.mean(axis=(1, 2), keepdims=True)
+    return Multiplane(y.shape[1:], *geometry), y, np.arange(len(y)) % 6 == 2
+
+
+def blood(in_focus=False):
+    """The same for amplitudes; `in_focus` withholds the known defocus."""
+    with np.load(FOLDER / "fpm_blood" / "data.npz") as data:
+        y, geometry = data["amplitude"], [data[k] for k in ("wavelength_m", "pixel_m", "na")]
+        defocus = 0 if in_focus else data["defocus_m"]
+        A = FourierPtychography(y.shape[1:], data["illum_na_yx"], *geometry, defocus=defocus)
+    return A, y, np.arange(len(y)) % 7 == 3
+
+
+def star(probe_known=True):
+    """The same for counts, with NaN at the bad pixels."""
+    folder = FOLDER / "ptycho_nearfield_xray"
+    with np.load(folder / "data.npz") as data, np.load(folder / "probe_estimate.npz") as known:
+        y, pixel = np.where(data["bad_pixel"], np.nan, data["intensity"]), known["pixel_m"]
+        probe, places = known["probe"] if probe_known else None, known["position_yx_px"] * pixel
+        A = Ptychography(
+            y.shape[1:], places, pixel, probe, known["distance_m"], data["wavelength_m"]
+        )
+        return A, y, np.isin(np.arange(len(y)), known["test_index"])

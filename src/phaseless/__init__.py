@@ -4,7 +4,7 @@ from phaseless import initializers, methods, operators, simulate
 from phaseless.conditioning import prepare
 from phaseless.diagnostics.bounds import cramer_rao
 from phaseless.diagnostics.verdict import Status
-from phaseless.errors import ConvergenceWarning, InputError
+from phaseless.errors import ConvergenceWarning, InputError, SamplingWarning
 from phaseless.losses import Noise
 from phaseless.metrics import align, relative_error
 from phaseless.operators import Operator
@@ -20,6 +20,7 @@ __all__ = [
     "Noise",
     "Operator",
     "Result",
+    "SamplingWarning",
     "Status",
     "__version__",
     "align",

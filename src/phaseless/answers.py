@@ -8,6 +8,8 @@ import numpy as np
 from phaseless.arrays import Array, floating, is_single
 from phaseless.diagnostics.verdict import Status
 from phaseless.job import Job
+from phaseless.operators import Operator
+from phaseless.operators.rescaled import DiagonalInSpectrum
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Answers:
     junk: list[tuple[Array, Array]] = field(default_factory=list)  # (systems, rows) of outliers
     findings: set[str] = field(default_factory=set)  # keys of `diagnostics.message.FINDINGS`
     mixup: str | None = None
+    operator: Operator | None = None  # as refined
+    passband: DiagonalInSpectrum | None = None  # the frequencies of x that are seen
 
     @staticmethod
     def blank(job: Job, model: Model) -> "Answers":

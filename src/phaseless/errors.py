@@ -15,6 +15,10 @@ class ConvergenceWarning(UserWarning):
     """The estimate is not known to be right. `Result.message` says why."""
 
 
+class SamplingWarning(UserWarning):
+    """The pixels of an instrument are too coarse, or too few, for its geometry."""
+
+
 def choose(kind: str, name: object, known: Mapping[str, T]) -> T:
     """Look an option up by name, or say what would have been accepted."""
     if isinstance(name, str) and name in known:

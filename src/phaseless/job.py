@@ -1,5 +1,6 @@
 """The arguments of `solve`, checked."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -17,6 +18,7 @@ from phaseless.meter import Budget
 from phaseless.methods import METHODS, Method
 from phaseless.monitor import Monitor
 from phaseless.operators import Operator, as_operator
+from phaseless.operators.instrument import Instrument
 from phaseless.problem import Problem
 
 DOMAINS = ("auto", "real", "complex", "nonnegative")
@@ -29,6 +31,8 @@ class Job:
     measurements: Measurements
     method: Method | None  # None for the default strategy
     start: Start
+    start_is_given: bool
+    refine: tuple[str, ...]
     domain: str
     assumed: Assumptions
     max_iter: int | None
@@ -53,6 +57,7 @@ def checked_job(
     noise: Any,
     background: Any,
     saturation: Any,
+    refine: Any,
     max_iter: Any,
     rng: Any,
     callback: Any,
@@ -109,14 +114,36 @@ def checked_job(
             domain = "complex"
 
     operator = prepared.operator
+    refine = _checked_refine(refine, operator, method, measurements)
     if measurements.rows is not None:
         prepared = prepared.restricted(measurements.rows)
     max_iter = None if max_iter is None else int(max_iter)
     assumed = Assumptions(noise, fit_background, float(tol))
     monitor = Monitor(measurements.layout, operator.input_shape, tol, callback, progress)
-    return Job(
-        operator, prepared, measurements, method, start, domain, assumed, max_iter, rng, monitor
-    )
+    given = not (init is None or (isinstance(init, str) and init == "auto"))
+    choices = method, start, given, refine, domain
+    return Job(operator, prepared, measurements, *choices, assumed, max_iter, rng, monitor)
+
+
+def _checked_refine(
+    names: Any, operator: Operator, method: Method | None, measurements: Measurements
+) -> tuple[str, ...]:
+    names = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
+    names = tuple(name for name in names if name is not None)
+    if not names and getattr(operator, "probe_is_known", True):
+        return ()
+    if not isinstance(operator, Instrument):
+        raise InputError(
+            "This A has no parameters to refine: only Multiplane, FourierPtychography and "
+            "Ptychography do. For the drift of a batch, see Noise(drift=True)."
+        )
+    for name in names:
+        choose("parameter to refine", name, operator.parameters)
+    if method is not None or measurements.layout.batch:
+        raise InputError(
+            "An instrument's parameters are found only by method='auto', from one system."
+        )
+    return names
 
 
 def _checked_guess(init: Any, operator: Operator, measurements: Measurements) -> Array:

@@ -56,8 +56,8 @@ def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:
     frame = job.prepared.frame(real, vectors, white=True)
     if not frame.white:
         raise InputError(
-            f"{type(method).__name__} projects onto the range of A, which is too large to "
-            "factorise. Use a gradient method such as 'lbfgs', or 'auto'."
+            f"{type(method).__name__} projects onto the range of A, which is too large or "
+            "too uneven to factorise. Use a gradient method such as 'lbfgs', or 'auto'."
         )
     return frame
 

@@ -81,7 +81,7 @@ class Result:
             noise=FittedNoise(*map(per_system, noise), drift=answers.model.drift),  # type: ignore[misc]
             message=compose(job, answers),
             history=np.array(job.monitor.history),
-            operator=job.operator,
+            operator=answers.operator or job.operator,
             up_to_conjugation=answers.model.modes(job) == 2,
             _measurements=job.measurements,
             _answers=answers,
@@ -128,8 +128,8 @@ class Result:
 
     def aligned(self, truth: ArrayLike) -> Array:
         """x, turned by this problem's symmetries to lie closest to `truth`."""
-        x, truth = self._stacks(truth)
-        turned = align(x, truth, axis=1, conjugate=self.up_to_conjugation)
+        _, truth = self._stacks(truth)
+        turned = align(self._layout.stack(self.x), truth, axis=1, conjugate=self.up_to_conjugation)
         return self._layout.unstack(turned, self.operator.input_shape)
 
     def error(self, truth: ArrayLike) -> Any:
@@ -142,7 +142,10 @@ class Result:
         truth = numeric(truth, "The truth")
         if truth.shape != self.x.shape:
             raise InputError(f"The truth has shape {truth.shape}, but x has {self.x.shape}.")
-        return self._layout.stack(self.x), self._layout.stack(truth) * self.seen.ravel()
+        truth, band = self._layout.stack(truth), self._answers.passband
+        if band is not None:
+            truth = band.expand(band.reduce(truth))
+        return self._layout.stack(self.x) * self.seen.ravel(), truth * self.seen.ravel()
 
     def __repr__(self) -> str:
         status = f"median of {self._layout.systems}" if self._layout.batch else self.status.name

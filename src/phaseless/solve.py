@@ -1,7 +1,7 @@
 """The front door."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from inspect import signature
 from typing import Any
@@ -37,6 +37,7 @@ def solve(
     noise: str | Noise = "auto",
     background: str | ArrayLike | None = "auto",
     saturation: str | float | None = "auto",
+    refine: str | Collection[str] = (),
     max_iter: int | None = None,
     rng: Seed = None,
     callback: Callable[[Snapshot], object] | None = None,
@@ -58,6 +59,7 @@ def solve(
         noise: "auto", "poisson", "gaussian", "camera", "outliers", or a `Noise`.
         background: A known number or array in the intensities; "auto" fits one if there is one.
         saturation: Values from here up mean "at least this"; "auto" looks for a pile-up.
+        refine: What to fit of an instrument along with x: "gains", "shifts", "pupil", "probe".
         max_iter: A limit on the steps of each system, retries included.
         rng: A seed or generator. Without one, every call draws the same numbers.
         callback: Gets a `Snapshot` after each step, and ends the solve by returning True.
@@ -83,6 +85,7 @@ def solve(
         noise=noise,
         background=background,
         saturation=saturation,
+        refine=refine,
         max_iter=max_iter,
         rng=rng,
         callback=callback,
@@ -116,7 +119,7 @@ def _judge_zero(job: Job, answers: Answers) -> None:
     frame = job.prepared.frame(answers.model.real, 1)  # checks A, which nothing has yet used
     chunk = job.measurements.chunk(np.arange(1))
     used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)
-    answers.seen, answers.used[0] = frame.columns.seen, used
+    answers.seen, answers.used[0] = frame.seen, used
     if not job.measurements.layout.batch and not chunk.y.any():
         answers.status[0] = (
             Status.EXACT if frame.determined and used >= frame.columns.width else Status.AMBIGUOUS

@@ -102,7 +102,7 @@ def test_refusals_come_before_the_work(monkeypatch):
             solve(A, np.ones(A.output_shape), method=name)
     monkeypatch.setattr("phaseless.conditioning.prepared._LARGEST_EXPANSION", 0)
     A, _, y = gaussian()
-    with pytest.raises(InputError, match="too large to factorise"):
+    with pytest.raises(InputError, match="too large or too uneven"):
         solve(aslinearoperator(A), y, method="raar")
     with pytest.raises(InputError, match="step_size"):
         TWF(step_size=-1)

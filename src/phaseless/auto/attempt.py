@@ -6,6 +6,7 @@ from phaseless.arrays import TINY, Array, fixed_rng, norms
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.residuals import Assumptions
 from phaseless.initializers.modes import with_weakest_renewed, without_weakest
+from phaseless.methods import LBFGS
 from phaseless.methods.refinement import Descent, descend
 from phaseless.methods.reweighting import maximise_likelihood
 from phaseless.problem import Problem
@@ -28,7 +29,10 @@ def goal_for(problem: Problem, assumed: Assumptions) -> Array:
 def attempt(problem: Problem, z: Array, assumed: Assumptions) -> Fit:
     """Fit amplitudes, which is all that exact data need, and then model what is left."""
     goal = goal_for(problem, assumed)
-    end = descend(problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE)
+    if assumed.instrument:  # it comes here settled already
+        end = descend(problem, z, goal, MOST_ITERATIONS, lambda *stage: LBFGS(slack=0.01))
+    else:
+        end = descend(problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE)
     if problem.modes > 1 and not end.finished.all():
         _push_on(problem, end, goal)
     if problem.modes > 1:

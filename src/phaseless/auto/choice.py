@@ -31,7 +31,8 @@ def simplest_model(job: Job) -> Model:
 
 def _may_be_complex(run: Run) -> bool:
     room = run.problem.used.max() - run.problem.unknowns > run.problem.n
-    return run.model.real and room and (not run.settled or may_hide_a_mode(run.search.fit).any())
+    hinted = not run.settled or may_hide_a_mode(run.search.fit).any()
+    return bool(run.model.real and room and hinted)
 
 
 def contradicts_domain(run: Run) -> bool:

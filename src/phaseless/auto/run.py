@@ -14,6 +14,7 @@ from phaseless.initializers import Start
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
+from phaseless.operators.rescaled import DiagonalInSpectrum
 from phaseless.problem import Problem
 
 
@@ -72,7 +73,9 @@ class Run:
     def write(self, answers: Answers) -> None:
         search, problem, systems = self.search, self.problem, self.chunk.systems
         determined = problem.frame.determined and self.prepared.linked
-        if determined:
+        if (
+            determined and not self.prepared.core.faint
+        ):  # other starts mean nothing to an instrument
             mark_rivals(search, self.prepared.generic)
         fit, n = search.fit, answers.x.shape[1]
         error = search.sharpen()
@@ -98,7 +101,9 @@ class Run:
             answers.junk.append((systems[which], rows))
         if self.dark.any():
             status[self.dark], x[self.dark] = Status.NO_SIGNAL, 0
-        answers.x[systems], answers.seen = x[:, :n], problem.frame.columns.seen[:n]
+        answers.x[systems], answers.seen = x[:, :n], problem.frame.seen[:n]
+        if isinstance(problem.frame.columns, DiagonalInSpectrum):
+            answers.passband = problem.frame.columns
         if self.model.reference:
             answers.reference[systems] = x[:, n]
         answers.status[systems], answers.used[systems] = status, problem.used

@@ -9,7 +9,7 @@ from phaseless.arrays import Array
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.probing import unevenness
-from phaseless.operators.rescaled import Basis, Diagonal, Rescaled
+from phaseless.operators.rescaled import Basis, Diagonal, DiagonalInSpectrum, Rescaled
 
 UNEVEN = 0.1  # Gaussian rows of ten entries differ by this much
 
@@ -19,6 +19,7 @@ class Frame:
     exact: Operator
     fast: Operator  # a less precise copy of `exact`
     columns: Diagonal | Basis  # P, so that x = P z
+    seen: Array  # the entries of x that the measurements reach
     rows: Array | None  # None where the rows of A are alike already
     lit: Array | None  # the rows that are not zero; None if all
     white: bool  # QᴴQ = m I
@@ -63,6 +64,7 @@ def diagonal_frame(
 ) -> Frame:
     """Rows and columns brought to equal norms, as asked; with neither, just a change of units."""
     m, n = operator.shape
+    outer, (operator, fourier) = operator, operator.in_own_basis()
     compact, restore = operator.compact(vectors)
     energy = checked_row_energy(operator)
     rows = balance(energy) if scale_rows else None
@@ -70,9 +72,13 @@ def diagonal_frame(
     if scale_columns:
         column_energy = operator.column_energy(weight)
         seen = column_energy > 1e-24 * column_energy.max()
-        columns = Diagonal(np.sqrt(m / column_energy[seen]), seen)
+        # Entries in faint light are solved for, but not scaled up as far as the others.
+        floor = operator.faint * column_energy[seen].mean()
+        columns = Diagonal(np.sqrt(m / (column_energy[seen] + 10 * floor)), seen)
+        reached = column_energy > floor if floor else seen
     else:
         columns = Diagonal(np.sqrt([n / np.mean(energy * weight)]), np.ones(n, bool))
+        reached = columns.seen
     # The units of A and P cancel here, so that single precision meets neither.
     size = np.sqrt(columns.mean_square) if compact is not operator else 1.0
     factors = restore * size if rows is None else restore * size * rows
@@ -81,5 +87,12 @@ def diagonal_frame(
     else:
         fast = Rescaled(compact, factors, Diagonal(columns.scale / size, columns.seen))
     exact = Rescaled(operator, rows, columns)
-    white = operator.diagonal_gram and scale_columns
-    return Frame(exact, fast, columns, exact.rows, lit_rows(operator), white)
+    white = operator.diagonal_gram and scale_columns and not operator.faint
+    if fourier is not None:
+        columns, reached = (
+            DiagonalInSpectrum(columns.scale, columns.seen, fourier),
+            np.ones(n, bool),
+        )
+    if (region := outer.region()) is not None:
+        reached = reached & region
+    return Frame(exact, fast, columns, reached, exact.rows, lit_rows(operator), white)

@@ -9,6 +9,7 @@ import numpy as np
 
 from phaseless.arrays import Array, is_single
 from phaseless.backends import memory
+from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import cores
 from phaseless.conditioning.frame import Frame, diagonal_frame
 from phaseless.conditioning.probe import is_well_conditioned
@@ -38,6 +39,12 @@ class Prepared(Operator):
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         self.operator.adjoint_block(u, rows, out)
 
+    def apply(self, z: Array) -> Array:
+        return self.operator.apply(z)
+
+    def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
+        return self.operator.backproject(u, stage)
+
     @cached_property
     def core(self) -> Operator:
         """The operator; for a real matrix in a complex type, such as exp(iπ·bits), a real one."""
@@ -66,6 +73,8 @@ class Prepared(Operator):
 
     def restricted(self, rows: Array) -> "Prepared":
         """Itself, unless the other rows may be all that see or link some entries of x."""
+        if (own := self.core.restricted(rows)) is not None:
+            return Prepared(own)
         if self.generic:
             return self
         core = self.core
@@ -78,6 +87,8 @@ class Prepared(Operator):
     def can_whiten(self) -> bool:
         m, n = self.shape
         written_out = self.core.has_entries or m * n <= _LARGEST_EXPANSION
+        if self.core.diagonal_gram:
+            return False
         return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
 
     def frame(self, real: bool, vectors: int, white: bool = False) -> Frame:

@@ -57,7 +57,7 @@ def _whiten(
     copy, restore, leverage = packed or (exact, np.ones(1), None)
     fast = copy if len(restore) == 1 else Rescaled(copy, restore)
     determined = columns.width == np.count_nonzero(seen)
-    return Frame(exact, fast, columns, rows, lit_rows(matrix), True, determined), leverage
+    return Frame(exact, fast, columns, seen, rows, lit_rows(matrix), True, determined), leverage
 
 
 def _scaled_rows(

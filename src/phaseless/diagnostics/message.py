@@ -19,6 +19,8 @@ FINDINGS = {
     "transform: add measurements of another kind.",
     "misfit": "The residual is far above the noise, so the model is off: check the calibration "
     "of A. The error estimate allows for that.",
+    "slow": "The fit was still improving, but very slowly: this geometry hardly senses a part of "
+    "x, usually its coarsest phase. Add larger distances, or more overlap.",
     "negative": "The best real x has negative entries beyond its error: try domain='real'.",
 }
 
@@ -47,7 +49,7 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
         return
     if counts[Status.MAX_ITER]:
         yield "The callback ended the solve." if job.monitor.stopped else "Raise max_iter."
-    if not counts[Status.STALLED] and not counts[Status.AMBIGUOUS]:
+    if "slow" in answers.findings or not (counts[Status.STALLED] or counts[Status.AMBIGUOUS]):
         return
     failed = (answers.status == Status.STALLED) | (answers.status == Status.AMBIGUOUS)
     unknowns = np.count_nonzero(answers.seen) * (1 if answers.model.real else 2)
@@ -77,7 +79,9 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
 def _remarks(job: Job, answers: Answers) -> Iterator[str]:
     if answers.model.modes(job) == 2:
         yield "A is real, so x is found only up to complex conjugation, in each system."
-    if unseen := len(answers.seen) - np.count_nonzero(answers.seen):
+    if job.operator.faint:
+        yield "Only the part of x that the instrument sees well is judged."
+    elif unseen := len(answers.seen) - np.count_nonzero(answers.seen):
         yield f"No measurement reaches {unseen} of the {len(answers.seen)} entries of x, left at 0."
     found = job.measurements.irregularities()
     if clipped := found.pop("clipped", 0):

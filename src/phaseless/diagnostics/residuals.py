@@ -28,6 +28,8 @@ class Assumptions:
     noise: Noise
     fit_background: bool
     tol: float
+    instrument: bool = False
+    """A is ill-conditioned, and on real data so imperfect that the residual is mostly no noise."""
 
 
 class Estimate(NamedTuple):

@@ -20,7 +20,7 @@ def absolute_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[A
 
 class _Robust(Method):
     start = "null"
-    rounds_to = 0
+    rounds_to = 0.0
 
     def stopping_rule(self, problem: Problem, state: State, goal: Array) -> StoppingRule:
         """The residual may be all junk, and then says nothing of how well x can be known."""

@@ -46,6 +46,9 @@ def maximise_likelihood(
         if changes.any():
             moving |= np.count_nonzero(changes, axis=1) > problem.m // 1000
         moving |= now.fit.has_background & ~free
+        if assumed.instrument and assumed.noise.relative is None and round_ == 0:
+            # No likelihood describes a wrong model, and amplitudes bear one best.
+            moving &= now.fit.variance[:, 2] == 0
         moving &= ~idle & np.isfinite(now.scatter) & (now.fit.spare > 0)
         if round_ == _MOST_ROUNDS or not moving.any() or problem.meter.budget.iterations_left <= 0:
             break

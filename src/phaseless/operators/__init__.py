@@ -5,6 +5,18 @@ from phaseless.operators.coded_diffraction import CodedDiffraction
 from phaseless.operators.convert import as_operator
 from phaseless.operators.dense import Dense
 from phaseless.operators.functions import check_adjoint
+from phaseless.operators.microscopes import FourierPtychography, Multiplane
+from phaseless.operators.ptychography import Ptychography
 from phaseless.operators.sparse import Sparse
 
-__all__ = ["CodedDiffraction", "Dense", "Operator", "Sparse", "as_operator", "check_adjoint"]
+__all__ = [
+    "CodedDiffraction",
+    "Dense",
+    "FourierPtychography",
+    "Multiplane",
+    "Operator",
+    "Ptychography",
+    "Sparse",
+    "as_operator",
+    "check_adjoint",
+]

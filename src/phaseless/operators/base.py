@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,9 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import in_lanes
 from phaseless.operators.layout import Layout
 from phaseless.operators.probing import estimate_energy
+
+if TYPE_CHECKING:
+    from phaseless.operators.rescaled import Fourier
 
 
 class Operator(ABC):
@@ -35,6 +38,9 @@ class Operator(ABC):
 
     diagonal_gram = False
     """AᴴA is diagonal, also after its frames are scaled."""
+
+    faint = 0.0
+    """Entries that get less than this share of the mean light count as not seen."""
 
     @abstractmethod
     def forward_block(self, z: Array, rows: slice) -> Array:
@@ -104,9 +110,9 @@ class Operator(ABC):
         """A on the last axis."""
         stack = z.reshape(-1, z.shape[-1])
         blocks = self.blocks(len(stack))
-        if len(blocks) == 1:
+        if blocks[0] == slice(0, self.shape[0]):
             return self.forward_block(stack, blocks[0]).reshape(*z.shape[:-1], -1)
-        u = np.empty((len(stack), self.shape[0]), z.dtype)
+        u = np.zeros((len(stack), self.shape[0]), z.dtype)
 
         def lane(run: Sequence[slice]) -> None:
             for rows in run:
@@ -168,6 +174,18 @@ class Operator(ABC):
     def is_generic(self) -> bool:
         """Whether rows are so unrelated that spare equations make an exact fit unique."""
         return False
+
+    def in_own_basis(self) -> tuple["Operator", "Fourier | None"]:
+        """The operator on the coordinates in which `diagonal_gram` holds, and the way to them."""
+        return self, None
+
+    def region(self) -> Array | None:
+        """The entries of x that are of interest, if the others are only padding."""
+        return None
+
+    def restricted(self, rows: Array) -> "Operator | None":
+        """With the other rows set to zero, if the operator has a way of its own to do so."""
+        return None
 
     def is_linked(self) -> bool:
         """False if x is known to fall into parts that share no row, and so no phase."""

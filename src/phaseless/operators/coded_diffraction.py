@@ -38,7 +38,7 @@ class CodedDiffraction(Operator):
         self.dtype = floating(single=is_single(self.masks.dtype), is_complex=True)
         self._axes = tuple(range(-len(self.input_shape), 0))
         # A shift of the spectrum is a ramp on the object, which costs nothing once in the masks.
-        self._codes = self.masks * _centring_ramp(self.input_shape) if centered else self.masks
+        self._codes = self.masks * centring_ramp(self.input_shape) if centered else self.masks
         if not np.isfinite(self.row_energy).all():
             raise InputError("masks holds NaN or infinity. Set pixels that pass no light to 0.")
 
@@ -123,6 +123,6 @@ class CodedDiffraction(Operator):
         yield from super().mixups()
 
 
-def _centring_ramp(shape: Shape) -> Array:
+def centring_ramp(shape: Shape) -> Array:
     grids = np.ix_(*(np.arange(size) * (size // 2) % size / size for size in shape))
     return np.exp(2j * np.pi * sum(grids))

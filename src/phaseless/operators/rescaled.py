@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from phaseless.arrays import Array, flat_real, floating, is_single
+from phaseless.arrays import Array, Shape, flat_real, floating, is_single
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import for_each, split_evenly
 from phaseless.operators.base import Operator
@@ -55,6 +55,42 @@ class Diagonal:
     def isotropic_prior(self) -> tuple[Array, Array | None]:
         """The variances of w, of mean 1, if x is isotropic; and their axes, if not w's own."""
         return self.scale**-2 / np.mean(self.scale**-2), None
+
+
+@dataclass(frozen=True)
+class Fourier:
+    """The unitary transform of flat pictures to their spectra."""
+
+    shape: Shape
+    centred: bool
+
+    def forward(self, x: Array) -> Array:
+        from scipy.fft import fft2, fftshift
+
+        spectra = fft2(x.reshape(-1, *self.shape), norm="ortho")
+        return (fftshift(spectra, (1, 2)) if self.centred else spectra).reshape(x.shape)
+
+    def inverse(self, spectra: Array) -> Array:
+        from scipy.fft import ifft2, ifftshift
+
+        grid = spectra.reshape(-1, *self.shape)
+        return ifft2(ifftshift(grid, (1, 2)) if self.centred else grid, norm="ortho").reshape(
+            spectra.shape
+        )
+
+
+@dataclass(frozen=True)
+class DiagonalInSpectrum(Diagonal):
+    fourier: Fourier
+
+    def expand(self, w: Array) -> Array:
+        return self.fourier.inverse(super().expand(w))
+
+    def expand_adjoint(self, g: Array) -> Array:
+        return super().expand_adjoint(self.fourier.forward(g))
+
+    def reduce(self, x: Array) -> Array:
+        return super().reduce(self.fourier.forward(x))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,70 @@
+"""Instruments on laboratory data, with default settings: the correlation r of held-out frames."""
+
+import time
+from functools import partial
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.timing import show
+from phaseless import solve
+
+COLUMNS = ("data", "r", "target", "status", "passes", "time")
+
+
+def rows(options):
+    if not datasets.FOLDER.exists():
+        yield "no data: set PHASELESS_DATA", lambda: [""] * 5
+        return
+    for label, score, target in (
+        ("cell", cell, "mean ≥ 0.89"),
+        ("cell, shifts refined", partial(cell, refine=["shifts"]), "mean ≥ 0.93"),
+        ("blood smear", blood, "median ≥ 0.88"),
+        (
+            "blood smear, pupil refined from focus",
+            partial(blood, refine=["pupil"]),
+            "median ≥ 0.88",
+        ),
+        ("X-ray star", star, "median ≥ 0.94"),
+        ("X-ray star, probe unknown", partial(star, probe_known=False), "median ≥ 0.94"),
+    ):
+        yield label, partial(row, score, target)
+
+
+def row(score, target):
+    r, result, took = score()
+    return f"{r:.3f}", target, result.status.name, f"{result.passes}", show(took)
+
+
+def timed(A, y, held, **options):
+    start = time.perf_counter()
+    return solve(A, y, mask=~held[:, None, None], **options), time.perf_counter() - start
+
+
+def by_frame(predicted, measured):
+    return datasets.correlations(
+        *(frames.reshape(len(frames), -1).T for frames in (predicted, measured))
+    )
+
+
+def cell(**options):
+    A, y, held = datasets.cell()
+    result, took = timed(A, y, held, **options)
+    scored = held, slice(64, 192), slice(48, 208)
+    return by_frame(result.predicted[scored], y[scored]).mean(), result, took
+
+
+def blood(**options):
+    A, y, held = datasets.blood(in_focus=bool(options))
+    result, took = timed(A, y, held, amplitudes=True, **options)
+    return np.median(by_frame(result.predicted[held], y[held] ** 2)), result, took
+
+
+def star(probe_known=True):
+    """With the mean training frame taken off, which alone would score 0.97."""
+    A, y, held = datasets.star(probe_known)
+    result, took = timed(A, y, held)
+    mean = y[~held].mean(axis=0)
+    good = np.isfinite(mean)
+    pair = ((frames[held] - mean)[:, good] for frames in (result.predicted, y))
+    return np.median(by_frame(*pair)), result, took

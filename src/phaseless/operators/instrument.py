@@ -1,0 +1,206 @@
+"""Instruments that multiply a window of the unknown by a filter, and propagate it to a camera."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, Shape, abs2, numeric
+from phaseless.backends.threads import split_evenly
+from phaseless.errors import InputError, SamplingWarning
+from phaseless.operators.base import Operator
+from phaseless.operators.functions import as_shape
+
+_BLOCK = 1 << 16  # complex entries that stay in a core's own cache
+
+
+class Instrument(Operator):
+    """Frame k is `propagate(filter_k · window_k(z))`.
+
+    `parameters` holds what `refine=` can fit: at least each frame's "gains" (on its intensity) and
+    "shifts" (in pixels). An instrument never changes: `replace` makes another.
+    """
+
+    threaded = True
+    diagonal_gram = True
+    faint = 1e-3
+
+    def __init__(self, frame: Shape, window: Shape, grid: Shape, corners: Array) -> None:
+        count = len(corners)
+        self.input_shape, self.output_shape = grid, (count, *frame)
+        self.dtype = np.dtype(complex)
+        self.window, self.corners = window, corners
+        self.parameters = {"gains": np.ones(count), "shifts": np.zeros((count, 2))}
+        self.in_use = np.ones(count, bool)
+        self._kept: dict[Any, Array] = {}
+
+    # What an instrument writes.
+
+    @abstractmethod
+    def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        """(frames, *window), without the gains."""
+
+    @abstractmethod
+    def propagate(self, waves: Array, frames: slice) -> Array:
+        """From (..., frames, *window) to the camera. May overwrite its input."""
+
+    @abstractmethod
+    def backpropagate(self, fields: Array, frames: slice) -> Array:
+        """The adjoint."""
+
+    @abstractmethod
+    def slope(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
+        """The gradient in a parameter, given `back`, the gradient in the waves of these frames."""
+
+    @abstractmethod
+    def stiffness(self, name: str, windows: Array, frames: slice) -> Array:
+        """About how much Σ|u|² a unit change in each entry of a parameter makes in these frames."""
+
+    def start(self, y: Array, used: Array, refined: Collection[str]) -> Array:
+        """An x from the frames y, up to a factor."""
+        return np.ones(self.input_shape, complex)
+
+    def stages(self) -> Iterator[Array]:
+        """Flags of the frames to fit first, each time more of them."""
+        return iter(())
+
+    def guessed(self, y: Array, used: Array) -> tuple["Instrument", Collection[str]]:
+        """With a first guess of the parameters that the user did not know, and their names."""
+        return self, ()
+
+    def gauged(self, x: Array, names: Collection[str]) -> tuple["Instrument", Array]:
+        """Settle what x and the fitted parameters can trade."""
+        return self, x
+
+    # What follows from that.
+
+    def replace(self, in_use: Array | None = None, **parameters: Array) -> Self:
+        twin = copy(self)
+        for name in ("row_energy", "working_dtype"):
+            vars(twin).pop(name, None)
+        twin.in_use = self.in_use if in_use is None else in_use
+        if parameters:
+            twin.parameters, twin._kept = self.parameters | parameters, {}
+        return twin
+
+    def restricted(self, rows: Array) -> Operator:
+        return self.replace(self.in_use & rows.reshape(len(self.in_use), -1).any(axis=1))
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        twin = self.replace()
+        twin.dtype = np.dtype(np.complex64)
+        return twin, np.ones(1)
+
+    def filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        key = frames.start, frames.stop, dtype
+        if key not in self._kept:
+            gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
+            self._kept[key] = self.make_filters(frames, dtype) * gains
+        return self._kept[key]
+
+    def frames_of(self, rows: slice) -> slice:
+        size = self.shape[0] // len(self.in_use)
+        return slice(rows.start // size, rows.stop // size)
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        count = len(self.in_use)
+        size, work = self.shape[0] // count, count * vectors * self.window[0] * self.window[1]
+        cuts = {run.start for run in split_evenly(count, work // _BLOCK)}
+        edges = sorted({*cuts, *(np.flatnonzero(np.diff(self.in_use)) + 1).tolist(), count})
+        return [slice(a * size, b * size) for a, b in pairwise(edges) if self.in_use[a]]
+
+    def _places(self, frames: slice) -> Iterator[tuple[Any, slice, slice]]:
+        height, width = self.window
+        for top, left in self.corners[frames].tolist():
+            yield ..., slice(top, top + height), slice(left, left + width)
+
+    def windows(self, z: Array, frames: slice) -> Array:
+        grid = z.reshape(-1, *self.input_shape)
+        return np.stack([grid[place] for place in self._places(frames)], axis=1)
+
+    def scatter(self, waves: Array, frames: slice, out: Array) -> None:
+        grid = out.reshape(-1, *self.input_shape)
+        for index, place in enumerate(self._places(frames)):
+            grid[place] += waves[:, index]
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        frames = self.frames_of(rows)
+        grid, filters = z.reshape(-1, *self.input_shape), self.filters(frames, z.dtype)
+        waves = np.empty((len(z), *filters.shape), z.dtype)
+        for index, place in enumerate(self._places(frames)):
+            np.multiply(grid[place], filters[index], out=waves[:, index])
+        return np.ascontiguousarray(self.propagate(waves, frames)).reshape(len(z), -1)
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        frames = self.frames_of(rows)
+        waves = self.backpropagate(u.reshape(len(u), -1, *self.output_shape[1:]), frames)
+        waves *= self.filters(frames, u.dtype).conj()
+        self.scatter(waves, frames, out)
+
+    @cached_property
+    def row_energy(self) -> Array:
+        """One value for all: the frames' noise, not their filters, should weigh them."""
+        return self.in_use * (self.column_energy(np.ones(1)).sum() / self.shape[0])
+
+    def column_energy(self, weight: Array) -> Array:
+        total = np.zeros((1, self.shape[1]))
+        share = np.prod(self.output_shape[1:]) / np.prod(self.window)
+        for frames in map(self.frames_of, self.blocks(1)):
+            self.scatter(abs2(self.filters(frames, np.dtype(np.complex64)))[None], frames, total)
+        return total[0] * share * weight.mean()
+
+    def mixups(self) -> Iterator[Any]:
+        return iter(())
+
+
+def frequencies(shape: Shape, spacing: float = 1, centred: bool = False) -> list[Array]:
+    """A column and a row of spatial frequencies."""
+    axes = (np.fft.fftfreq(size, spacing) for size in shape)
+    return list(np.ix_(*(np.fft.fftshift(f) if centred else f for f in axes)))
+
+
+def ramps(shifts: Array, grid: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    """Spectra (len(shifts), ...) that move a picture down and right by so many pixels."""
+    down, right = (np.exp(-2j * np.pi * shifts[:, i, None, None] * grid[i]) for i in range(2))
+    return down.astype(dtype) * right.astype(dtype)
+
+
+def shift_slope(spectra: Array, back: Array, grid: Sequence[Array]) -> Array:
+    """The gradient (frames, 2) in the shifts of `ramps`, from that in the shifted spectra."""
+    turning = 2 * np.pi * (spectra * back.conj()).imag
+    return np.column_stack([turning.sum(axis=2 - i) @ grid[i].ravel() for i in range(2)])
+
+
+def frame_shape(shape: Any) -> Shape:
+    sizes = as_shape(shape, "shape")
+    if len(sizes) != 2:
+        raise InputError(f"shape is {shape!r}, but must be the (rows, columns) of one frame.")
+    return sizes
+
+
+def finite(value: ArrayLike, name: str, shape: tuple[int | None, ...]) -> Array:
+    """A copy of an array that has this shape, where None stands for any size."""
+    array = numeric(value, name)
+    fits = array.ndim == len(shape) and all(
+        a in (None, b) for a, b in zip(shape, array.shape, strict=True)
+    )
+    if not fits or not array.size or not np.isfinite(array).all():
+        wanted = str(shape).replace("None", "any")
+        raise InputError(f"{name} must be finite, of shape {wanted}; it has shape {array.shape}.")
+    return array.astype(np.promote_types(array.dtype, float))
+
+
+def positive(**lengths: Any) -> None:
+    for name, value in lengths.items():
+        if not finite(value, name, ()).real > 0:
+            raise InputError(f"{name} is {value}, but must be positive.")
+
+
+def warn_undersampled(cause: str) -> None:
+    warnings.warn(f"The geometry is undersampled: {cause}.", SamplingWarning, stacklevel=3)

@@ -1,0 +1,179 @@
+"""A probe, scanned over an object."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, Shape, abs2
+from phaseless.errors import InputError
+from phaseless.operators.coded_diffraction import centring_ramp
+from phaseless.operators.instrument import (
+    Instrument,
+    finite,
+    frame_shape,
+    frequencies,
+    positive,
+    ramps,
+    shift_slope,
+    warn_undersampled,
+)
+from phaseless.operators.microscopes import defocus_phase
+
+
+class Ptychography(Instrument):
+    """Frame k is the diffraction of probe · x[window at positions[k]]. Lengths are in one unit.
+
+    `shape` is that of one frame and of the probe, and `pixel_size` a pixel of x. `positions` are
+    (row, column), with fractions of pixels; the least of each is at the edge of x. Without
+    `distance` the camera is in the far field, with zero frequency mid-frame. Without a `probe`,
+    `solve` finds one.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        positions: ArrayLike,
+        pixel_size: float = 1,
+        probe: ArrayLike | None = None,
+        distance: float | None = None,
+        wavelength: float | None = None,
+    ) -> None:
+        shape = frame_shape(shape)
+        positive(pixel_size=pixel_size)
+        places = finite(positions, "positions", (None, 2)).real / pixel_size
+        places -= places.min(axis=0)
+        if np.prod(places.max(axis=0) + shape) > 1 << 28 or 0 < places.max() < 0.5:
+            raise InputError(
+                f"The scan spans {places.max():.3g} pixels. "
+                "Give positions and pixel_size in one unit."
+            )
+        corners = np.rint(places).astype(int)
+        super().__init__(shape, shape, tuple((corners.max(axis=0) + shape).tolist()), corners)
+        self._fractions, self.grid = places - corners, frequencies(shape)
+        self.probe_is_known = probe is not None
+        probe = np.ones(shape) if probe is None else finite(probe, "probe", shape)
+        self.parameters["probe"] = probe.astype(complex)
+        self._transfer = None
+        if distance is not None:
+            positive(wavelength=np.nan if wavelength is None else wavelength)
+            phase = defocus_phase(frequencies(shape, pixel_size), float(wavelength or 0))
+            self._transfer = np.exp(1j * finite(distance, "distance", ()).real * phase)
+            if abs(distance) * (wavelength or 0) > 2 * min(shape) * pixel_size**2:
+                warn_undersampled("the finest fringes cross the whole frame and wrap around it")
+        if len(places) > 1 and np.median(_gaps(places)) > min(shape) / 2:
+            warn_undersampled("most windows overlap their nearest neighbour by less than half")
+
+    def _ramps(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        return ramps(self._fractions[frames] + self.parameters["shifts"][frames], self.grid, dtype)
+
+    def _kept_array(self, key: Any, make: Any) -> Array:
+        if key not in self._kept:
+            self._kept[key] = make()
+        return self._kept[key]
+
+    def _centring(self, dtype: np.dtype[Any]) -> Any:
+        """In the far field, a ramp on the wave puts zero frequency mid-frame."""
+        if self._transfer is not None:
+            return 1
+        return self._kept_array(
+            ("centring", dtype), lambda: centring_ramp(self.window).astype(dtype)
+        )
+
+    def _spectra(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        """The probe, not the object, moves by the fractions: that costs no FFT in a sweep."""
+        spectrum = self._kept_array(
+            ("probe", dtype), lambda: _fft(self.parameters["probe"].astype(dtype))
+        )
+        return spectrum * self._ramps(frames, dtype)
+
+    def _back_to_camera(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        """In the near field, the picture must move back by as much."""
+        transfer, key = self._transfer, ("transfer", frames.start, frames.stop, dtype)
+        assert transfer is not None
+        return self._kept_array(
+            key, lambda: transfer.astype(dtype) * self._ramps(frames, dtype).conj()
+        )
+
+    def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        return _ifft(self._spectra(frames, dtype)) * self._centring(dtype)
+
+    def propagate(self, waves: Array, frames: slice) -> Array:
+        spectra = _fft(waves)
+        if self._transfer is None:
+            return spectra
+        spectra *= self._back_to_camera(frames, waves.dtype)
+        return _ifft(spectra)
+
+    def backpropagate(self, fields: Array, frames: slice) -> Array:
+        if self._transfer is not None:
+            fields = _fft(fields)
+            fields *= self._back_to_camera(frames, fields.dtype).conj()
+        return _ifft(fields)
+
+    def slope(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
+        dtype = back.dtype
+        gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
+        in_spectra = _fft(back * (windows * (gains * self._centring(dtype))).conj())
+        if name == "probe":
+            return _ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=0))
+        slope = shift_slope(self._spectra(frames, dtype), in_spectra, self.grid)
+        if self._transfer is not None:
+            slope -= shift_slope(
+                _fft(windows * self.filters(frames, dtype)), _fft(back.copy()), self.grid
+            )
+        return slope
+
+    def stiffness(self, name: str, windows: Array, frames: slice) -> Array:
+        if name == "probe":
+            return abs2(windows).sum(axis=0)
+        light = abs2(self.filters(frames, windows.dtype))
+        steps = (
+            abs2(windows - np.roll(windows, 1, axis)) + 0.01 * abs2(windows) for axis in (1, 2)
+        )
+        return np.column_stack([np.sum(light * step, axis=(1, 2)) for step in steps])
+
+    def guessed(self, y: Array, used: Array) -> tuple[Instrument, Collection[str]]:
+        """The mean frame, with a flat phase, sent back to the object."""
+        if self.probe_is_known:
+            return self, ()
+        mean = np.sum(y, axis=0, where=used) / np.maximum(used.sum(axis=0), 1)
+        amplitude = np.sqrt(np.maximum(np.where(used.any(axis=0), mean, np.median(mean)), 0)) + 0j
+        if self._transfer is None:
+            probe = np.fft.fftshift(_ifft(np.fft.ifftshift(amplitude)))
+        else:
+            probe = _ifft(_fft(amplitude) * self._transfer.conj())
+        twin = self.replace(probe=probe)
+        twin.probe_is_known = True
+        return twin, ("probe",)
+
+    def gauged(self, x: Array, names: Collection[str]) -> tuple[Instrument, Array]:
+        """Weighted by the light that it gets, x has unit mean square and no mean phase ramp."""
+        if "probe" not in names:
+            return self, x
+        light = self.column_energy(np.ones(1)).reshape(self.input_shape)
+        scale, probe = np.sqrt(np.sum(light * abs2(x)) / light.sum()), self.parameters["probe"]
+        if self._transfer is None:  # in the near field, the frame's edges pin the ramp
+            tilt = [np.angle(np.sum(light * x * np.roll(x, 1, axis).conj())) for axis in (0, 1)]
+            x = x * np.exp(-1j * np.tensordot(tilt, np.indices(x.shape), 1))
+            probe = probe * np.exp(1j * np.tensordot(tilt, np.indices(probe.shape), 1))
+        return self.replace(probe=probe * scale), x / scale
+
+
+def _gaps(places: Array) -> Array:
+    from scipy.spatial import KDTree
+
+    return KDTree(places).query(places, k=2)[0][:, 1]
+
+
+def _fft(values: Array) -> Array:
+    from scipy.fft import fft2
+
+    return fft2(values, norm="ortho", overwrite_x=True)
+
+
+def _ifft(values: Array) -> Array:
+    from scipy.fft import ifft2
+
+    return ifft2(values, norm="ortho", overwrite_x=True)

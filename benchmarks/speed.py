@@ -20,7 +20,7 @@ def rows(options):
         from benchmarks.peer import best_time
 
         theirs = best_time(*problem)
-        return "fails" if np.isnan(theirs) else f"{theirs / ours:.1f} ×"
+        return "not in 300 steps" if np.isnan(theirs) else f"{theirs / ours:.1f} ×"
 
     for kind, target in (("real", 0.7), ("complex", 1.0)):
         for tol in (1e-5, 1e-10):

@@ -18,7 +18,7 @@ def median_times(*works, repeats=5):
     return np.median([[seconds(work) for work in works] for _ in range(repeats)], axis=0)
 
 
-def beside_baseline(work, baseline, repeats=5):
+def beside_baseline(work, baseline, repeats=9):
     """The work meets the machine as the baseline left it; the baseline is timed warm."""
     first, _, second = median_times(work, baseline, baseline, repeats=repeats)
     return first, second

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from benchmarks import datasets
+from benchmarks import datasets, instruments
 from phaseless import solve, validate
 from phaseless.cli import main
 
@@ -34,3 +34,19 @@ def test_focus_stack():
     check = validate(*datasets.focus_stack(), by="frame", hold_out=[2, 7, 12, 17, 22])
     assert check.r.min() >= 0.96 and check.result.converged
     assert check.result.noise.background == pytest.approx(250, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("score", "options", "least"),
+    [
+        (instruments.cell, {}, 0.89),
+        (instruments.cell, {"refine": ["shifts"]}, 0.93),
+        (instruments.blood, {}, 0.88),
+        (instruments.blood, {"refine": ["pupil"]}, 0.88),
+        (instruments.star, {}, 0.94),
+        (instruments.star, {"probe_known": False}, 0.94),
+    ],
+)
+def test_instruments(score, options, least):
+    r, result, _ = score(**options)
+    assert r >= least and result.converged

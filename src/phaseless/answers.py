@@ -9,7 +9,7 @@ from phaseless.arrays import Array, floating, is_single
 from phaseless.diagnostics.verdict import Status
 from phaseless.job import Job
 from phaseless.operators import Operator
-from phaseless.operators.rescaled import DiagonalInSpectrum
+from phaseless.operators.coordinates import DiagonalInSpectrum
 
 
 @dataclass(frozen=True, eq=False)

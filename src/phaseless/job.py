@@ -9,7 +9,7 @@ import numpy as np
 
 from phaseless.arrays import Array, fixed_rng, is_single, numeric
 from phaseless.conditioning import Prepared
-from phaseless.diagnostics.residuals import Assumptions
+from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.errors import InputError, choose
 from phaseless.initializers import STARTS, Start
 from phaseless.losses.noise import as_noise
@@ -114,7 +114,9 @@ def checked_job(
             domain = "complex"
 
     operator = prepared.operator
-    refine = _checked_refine(refine, operator, method, measurements)
+    refine = _checked_refine(
+        refine, operator, method, measurements, domain in ("real", "nonnegative")
+    )
     if measurements.rows is not None:
         prepared = prepared.restricted(measurements.rows)
     max_iter = None if max_iter is None else int(max_iter)
@@ -126,10 +128,12 @@ def checked_job(
 
 
 def _checked_refine(
-    names: Any, operator: Operator, method: Method | None, measurements: Measurements
+    names: Any, operator: Operator, method: Method | None, measurements: Measurements, real: bool
 ) -> tuple[str, ...]:
     names = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
     names = tuple(name for name in names if name is not None)
+    if real and isinstance(operator, Instrument) and operator.in_own_basis()[1] is not None:
+        raise InputError("This instrument is solved for its complex spectrum: leave domain out.")
     if not names and getattr(operator, "probe_is_known", True):
         return ()
     if not isinstance(operator, Instrument):

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, Shape, is_single, numeric
+from phaseless.arrays import Array, is_single, numeric
 from phaseless.backends.threads import split_evenly
+from phaseless.diagnostics.clipping import pile_up
 from phaseless.errors import InputError
 from phaseless.operators import Operator
+from phaseless.operators.layout import placement
 
 _CHUNK = 1 << 21  # measurements in work at a time
 
@@ -159,11 +161,11 @@ class Measurements:
             limits = np.iinfo(self.values.dtype) if integer else None
             if limits is not None and limits.min and y.min() == limits.min:
                 used = self._leave_out(used, y == limits.min, systems, "detector markers")
-            ceiling, is_marker = _pile_up(y, None if limits is None else float(limits.max))
+            ceiling, is_marker = pile_up(y, None if limits is None else float(limits.max))
             if is_marker:
                 used = self._leave_out(used, y == ceiling, systems, "detector markers")
                 y[y == ceiling] = 0
-                ceiling, _ = _pile_up(y, None)
+                ceiling, _ = pile_up(y, None)
         if ceiling is None or not self._count(censored := y >= ceiling, systems, "clipped"):
             return used, None
         y[censored] = ceiling
@@ -201,7 +203,7 @@ class Measurements:
         return self._spread(array.astype(float, copy=False), name)
 
     def _spread(self, array: Array, name: str) -> Array:
-        return np.broadcast_to(array.reshape(_placement(array.shape, self.shape, name)), self.shape)
+        return np.broadcast_to(array.reshape(placement(array.shape, self.shape, name)), self.shape)
 
     def _pick(self, spread: Array, systems: Array) -> Array:
         """Rows of the stack of a broadcast array, without writing the whole of it out."""
@@ -232,45 +234,3 @@ def _flags(mask: Any) -> Array:
     if flags.dtype != bool and not np.isin(flags, (0, 1)).all():
         raise InputError("mask must be boolean, with True = use; it is not a list of indices.")
     return flags.astype(bool, copy=False)
-
-
-def _placement(shape: Shape, whole: Shape, name: str) -> Shape:
-    """`shape` padded with ones, in the only way in which it repeats to `whole`."""
-    spare = len(whole) - len(shape)
-    padded = {(1,) * before + shape + (1,) * (spare - before) for before in range(spare + 1)}
-    fits = sorted(
-        way for way in padded if all(a in (1, b) for a, b in zip(way, whole, strict=True))
-    )
-    if len(fits) == 1:
-        return fits[0]
-    if fits:
-        ways = " or ".join(map(str, fits))
-        raise InputError(
-            f"{name} of shape {shape} fits y of shape {whole} in more than one way. "
-            f"Reshape it to {ways}."
-        )
-    raise InputError(
-        f"{name} of shape {shape} does not fit y of shape {whole}. "
-        "Give it the axes of y, with size 1 where it repeats."
-    )
-
-
-def _pile_up(y: Array, type_limit: float | None) -> tuple[float | None, bool]:
-    """The largest value, if it is a ceiling; and whether a gap sets it apart as a marker."""
-    top = y.max()
-    at_top = y == top
-    count = np.count_nonzero(at_top)
-    whole = top == round(top)
-    # Converters end at a run of one bits, such as 4095 or 65520; elsewhere, ties may be chance.
-    bits = f"{round(top):b}".rstrip("0") if whole and top > 0 else ""
-    least = (
-        1 if top == type_limit else 3 if not whole or (len(bits) >= 8 and "0" not in bits) else 8
-    )
-    if top <= 0 or 2 * count > y.size or count < least:
-        return None, False
-    below = y.max(where=~at_top, initial=0)
-    if top != type_limit and (top < 15 and whole and below == top - 1):
-        return None, False  # the tail of small counts
-    if top != type_limit and count <= 2 * np.count_nonzero(y == below):
-        return None, False
-    return top, bool(0 < below < top / 2 and top >= 255)

@@ -9,7 +9,7 @@ from phaseless.arrays import TINY, Array, norms
 from phaseless.auto.choice import simplest_model
 from phaseless.auto.run import Run, lit_part
 from phaseless.conditioning.frame import Frame, diagonal_frame
-from phaseless.diagnostics.residuals import OUTLIERS_FROM
+from phaseless.diagnostics.noise_law import OUTLIERS_FROM
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.job import Job
@@ -52,7 +52,9 @@ def solve_by(method: Method, job: Job, judged: bool = True) -> Answers:
 def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:
     vectors = job.measurements.systems * modes
     if not method.projects:
-        return diagonal_frame(job.prepared.core, vectors, scale_rows=False, scale_columns=False)
+        return diagonal_frame(
+            job.prepared.core, vectors, real=real, scale_rows=False, scale_columns=False
+        )
     frame = job.prepared.frame(real, vectors, white=True)
     if not frame.white:
         raise InputError(

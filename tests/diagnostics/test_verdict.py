@@ -86,3 +86,21 @@ def test_a_misfit_above_the_stated_noise_widens_the_estimate(rng):
 @pytest.mark.parametrize("kind", ["sign", "phase"])
 def test_a_constant_y_does_not_say_which_entry_is_lit(kind):
     assert failed(simulate.matrix(400, 40, kind, rng=0), np.ones(400)).error_estimate >= 0.1
+
+
+@pytest.mark.parametrize("hop", [4, 8])
+def test_the_close_fitting_local_minima_of_a_spectrogram_are_not_accepted(hop):
+    piece = np.fft.fft(np.diag(np.hamming(32)), axis=0)
+    A = np.vstack([np.pad(piece, ((0, 0), (at, 224 - at))) for at in range(0, 225, hop)])
+    x = simulate.signal((256, 6), rng=0)
+    with warnings.catch_warnings(action="ignore"):
+        result = solve(A, abs(A @ x) ** 2)
+    assert (result.error(x) > 0.01).any()
+    assert (result.error(x)[result.converged] < 1e-4).all()
+
+
+def test_noisy_fits_through_a_sparse_matrix_are_confirmed(domain, rng):
+    A, x, _ = gaussian(domain, m=800, n=80, batch=(10,))
+    A *= rng.random(A.shape) < 0.15
+    result = solve(A, simulate.measure(A, x, gain=0.05, rng=rng))
+    assert result.converged.all() and result.error(x).max() < 0.05

@@ -7,10 +7,18 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from problems import assert_recovers
+from scipy.linalg import circulant
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from phaseless import InputError, Operator, simulate
-from phaseless.operators import CodedDiffraction, as_operator, check_adjoint
+from phaseless.operators import (
+    CodedDiffraction,
+    Composed,
+    Convolution,
+    Stacked,
+    as_operator,
+    check_adjoint,
+)
 
 REAL, COMPLEX = (simulate.matrix(330, 33, kind, rng=0) for kind in ("real", "complex"))
 THIN = COMPLEX * (np.random.default_rng(1).random(COMPLEX.shape) < 0.3)
@@ -49,6 +57,11 @@ OPERATORS = {
     "coded, centred": CodedDiffraction(MASKS, centered=True),
     "coded, boolean": CodedDiffraction(np.random.default_rng(5).random((20, 6, 7)) < 0.5),
     "coded, uneven": CodedDiffraction(MASKS * np.geomspace(1e-2, 1e2, 10)[:, None, None]),
+    "convolution": Convolution(simulate.signal((8, 5, 7), rng=7)),
+    "convolution, real": Convolution(simulate.signal((10, 33), "real", rng=7)),
+    "stacked": Stacked(COMPLEX[:150], REAL[:150]),
+    "stacked frames": Stacked(CodedDiffraction(MASKS[:5]), Convolution(MASKS[5:])),
+    "composed": Composed(CodedDiffraction(MASKS), np.linalg.qr(REAL[:35, :20])[0]),
 }
 every_operator = pytest.mark.parametrize("name", OPERATORS)
 
@@ -129,3 +142,8 @@ def test_a_wrong_adjoint_is_caught(adjoint, cause):
 def test_a_linear_operator_needs_a_true_adjoint(rmatvec):
     with pytest.raises(InputError, match="adjoint"):
         as_operator(LinearOperator(COMPLEX.shape, lambda x: COMPLEX @ x, rmatvec, dtype=complex))
+
+
+def test_convolution_is_circular():
+    kernels, x = simulate.signal((2, 7), rng=0), simulate.signal(7, rng=1)
+    np.testing.assert_allclose(Convolution(kernels) @ x, [circulant(k) @ x for k in kernels])

@@ -4,7 +4,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, fixed_rng, norms
 from phaseless.diagnostics.fit import Fit
-from phaseless.diagnostics.residuals import Assumptions
+from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.initializers.modes import with_weakest_renewed, without_weakest
 from phaseless.methods import LBFGS
 from phaseless.methods.refinement import Descent, descend

@@ -24,7 +24,7 @@ from phaseless.problem import Problem
 
 _STAGE_PASSES = 12
 _ROUNDS = 20, 40, 80, 160, 320, 640, 1280, 1280  # each as long as all before it
-_WORTHWHILE = 0.9  # of the loss, which a round must get below to earn another
+_WORTHWHILE = 0.85  # of the loss, which a round must get below to earn another
 
 
 def solve_instrument(job: Job, instrument: Instrument) -> Answers:
@@ -44,7 +44,7 @@ def _solve_one(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers)
     budget, real = job.budget(), answers.model.real
     used = np.ones(chunk.y.shape, bool) if chunk.used is None else chunk.used
     frames = chunk.y.reshape(instrument.output_shape), used.reshape(instrument.output_shape)
-    instrument = instrument.replace(frames[1].any(axis=(1, 2)))
+    instrument = instrument.restricted(used)
     instrument, unknown = instrument.guessed(*frames)
 
     def pose(part: Instrument) -> Problem:
@@ -69,7 +69,8 @@ def _solve_one(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers)
         problem = pose(instrument)
     x, moved, finished = _settled(problem, x, job.assumed.tol)
     job = replace(job, prepared=Prepared(instrument))
-    Run(job, answers.model, chunk, budget, lambda part, rng: part.to_z(x)).write(answers)
+    run = Run(job, answers.model, chunk, budget, lambda part, rng: part.to_z(x))
+    run.write(answers)
 
     # The usual estimate takes A to be well conditioned. Along its soft directions, x is still
     # about as far from the answer as it came in the latter half of the work.
@@ -78,9 +79,14 @@ def _solve_one(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers)
         answers.error[system] = min(
             np.hypot(answers.error[system], 2 * max(moved, unsettled)), 2**0.5
         )
-        if not finished and answers.status[system] is Status.FITTED:
+        if max(moved, unsettled) > 0.1:
+            answers.findings.add("loose")
+        # Noise is spread out, and an imperfect model leaves far more than this.
+        fit = run.search.fit
+        patchy = fit.heavy_tailed[0] and max(1e-5, 10 * job.assumed.tol) < fit.residual[0] < 3e-3
+        if (patchy or not finished) and answers.status[system] is Status.FITTED:
             answers.status[system] = Status.STALLED
-            answers.findings.add("slow")
+            answers.findings.add("patchy" if finished else "slow")
 
 
 def _movement(problem: Problem, x: Array, earlier: Array) -> float:
@@ -94,7 +100,9 @@ def _settled(problem: Problem, x: Array, tol: float) -> tuple[Array, float, bool
     for steps in _ROUNDS:
         end = descend(problem, z, goal, steps, lambda *stage: method, residual)
         x, earlier = problem.to_x(end.z), x
-        finished = end.finished[0] or end.residual[0] ** 2 > _WORTHWHILE * residual[0] ** 2
+        # A fit this close has a true model behind it, and is worth the wait.
+        worthwhile = _WORTHWHILE if end.residual[0] > 0.01 else 0.97
+        finished = end.finished[0] or end.residual[0] ** 2 > worthwhile * residual[0] ** 2
         if finished:
             break
         z, residual = end.z, end.residual

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from phaseless.arrays import Array
 from phaseless.auto.attempt import MOST_ITERATIONS, attempt, conclude
 from phaseless.diagnostics.fit import Fit
-from phaseless.diagnostics.residuals import Assumptions
+from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.initializers import Optimal, Start
 from phaseless.initializers.modes import with_weakest_renewed, without_weakest
 from phaseless.methods import VAMP

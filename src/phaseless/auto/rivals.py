@@ -1,13 +1,14 @@
-"""Where the structure of A might allow two answers, see whether other starts find the second."""
+"""What other starts say of an answer, where the structure of A makes a good fit no proof."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.auto.retries import descend_from_each
+from phaseless.auto.retries import CAREFUL, descend_from_each
 from phaseless.auto.search import Search
 from phaseless.diagnostics.verdict import is_accepted
+from phaseless.initializers import Flat
 from phaseless.metrics import mode_distance
 from phaseless.problem import Problem
 
@@ -15,23 +16,30 @@ _SMALL = 32  # with fewer unknowns, a search goes smoothly whatever the structur
 _ROUGH = 1e-4
 
 
-def mark_rivals(search: Search, generic: bool) -> None:
+def challenge(search: Search, generic: bool) -> None:
+    """Mark the fits that have a rival, and those that no other start confirms."""
     fit, problem = search.fit, search.problem
     if problem.n > 1:
         fit.rival |= _is_flat(problem)
-    odd = not generic or problem.frame.probed_badly or (problem.n <= _SMALL and problem.m < 1 << 14)
-    # An ambiguity lies in A, so the easiest system speaks for all that use as many rows.
-    if not (odd or search.was_hard.all() or fit.spare.min() < problem.unknowns):
+    small = problem.n <= _SMALL and problem.m < 1 << 14
+    odd = not generic or small or problem.frame.probed_badly or search.was_hard.all()
+    if not (odd or fit.spare.min() < problem.unknowns):
         return
-    systems = np.flatnonzero(is_accepted(fit))
+    accepted = is_accepted(fit)
+    # A structured A has local minima that miss only a few equations, as noise or junk would.
+    unproven = accepted & (~fit.exact | fit.outlier.any(axis=1)) & (not generic)
+    if unproven.any():
+        _try_others(search, np.flatnonzero(unproven), confirm=True)
+    # An ambiguity lies in A, so the easiest system speaks for all that use as many rows.
+    systems = np.flatnonzero(accepted & ~unproven)
     if len(systems):
         first = systems[[fit.error[systems].argmin()]]
-        _challenge(search, first)
+        _try_others(search, first, confirm=False)
         others = systems[systems != first[0]]
         if not fit.rival.any():
             others = others[fit.spare[others] < 0.8 * fit.spare[first[0]]]
         if len(others):
-            _challenge(search, others)
+            _try_others(search, others, confirm=False)
 
 
 def _is_flat(problem: Problem) -> Array:
@@ -42,7 +50,7 @@ def _is_flat(problem: Problem) -> Array:
     return flat
 
 
-def _challenge(search: Search, systems: Array) -> None:
+def _try_others(search: Search, systems: Array, confirm: bool) -> None:
     fit, part = search.fit.take(systems), search.problem.take(systems)
     part = replace(part, meter=part.meter.aside())
     part, back = part.without(fit.background, fit.outlier).normalised()
@@ -51,16 +59,27 @@ def _challenge(search: Search, systems: Array) -> None:
     starts = [z, z + 0.3 * part.random(rng)]
     if part.dtype.kind == "c":
         starts.append(part.to_z(part.to_x(z).conj()))
+    related = len(starts) - 1
     starts += [part.random(rng) for _ in range(7 if part.n <= _SMALL else 1)]
+    if confirm:
+        starts += [start(part, rng) + 0.5 * part.random(rng) for start in (CAREFUL, Flat())]
+
     for goal in (_ROUGH, max(min(search.assumed.tol, _ROUGH), 1e-7)):
         own, *ends = descend_from_each(part, starts, goal)
-        level = own.residual**2 * (1 + 6 / fit.spare) + 10 * goal**2
-        apart = np.array([mode_distance(end.z, own.z) * (end.residual**2 <= level) for end in ends])
         # These are fits of amplitudes, which may scatter more than the best fit does.
         scatter = own.residual * np.sqrt(part.parts * part.unknowns / fit.spare)
-        apart[apart < np.maximum(3 * np.maximum(fit.error, scatter), 1e-3)] = 0
-        starts = [own.z] + [end.z for end, far in zip(ends, apart, strict=True) if far.any()]
+        distance = np.array([mode_distance(end.z, own.z) for end in ends])
+        elsewhere = distance > np.maximum(3 * np.maximum(fit.error, scatter), 1e-3)
+        if confirm:
+            confirm, alone = False, elsewhere[related:].all(axis=0)
+            search.fit.finished[systems[alone]] = search.fit.exact[systems[alone]] = False
+            search.fit.error[systems[alone]] = distance[related:].min(axis=0)[alone]
+        level = own.residual**2 * (1 + 6 / fit.spare) + 10 * goal**2
+        rivals = elsewhere & (np.array([end.residual for end in ends]) ** 2 <= level)
+        starts = [own.z] + [end.z for end, rival in zip(ends, rivals, strict=True) if rival.any()]
         if len(starts) == 1:
             return
-    search.fit.rival[systems] |= apart.any(axis=0)
-    search.fit.error[systems] = np.maximum(fit.error, apart.max(axis=0))
+    search.fit.rival[systems] |= rivals.any(axis=0)
+    search.fit.error[systems] = np.maximum(
+        search.fit.error[systems], (distance * rivals).max(axis=0)
+    )

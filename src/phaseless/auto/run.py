@@ -6,7 +6,7 @@ import numpy as np
 
 from phaseless.answers import Answers, Model
 from phaseless.arrays import TINY, Array, norms, take
-from phaseless.auto.rivals import mark_rivals
+from phaseless.auto.rivals import challenge
 from phaseless.auto.search import Search
 from phaseless.diagnostics.darkness import is_empty, looks_like_noise
 from phaseless.diagnostics.verdict import Status, is_accepted, judge
@@ -14,7 +14,7 @@ from phaseless.initializers import Start
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
-from phaseless.operators.rescaled import DiagonalInSpectrum
+from phaseless.operators.coordinates import DiagonalInSpectrum
 from phaseless.problem import Problem
 
 
@@ -76,7 +76,7 @@ class Run:
         if (
             determined and not self.prepared.core.faint
         ):  # other starts mean nothing to an instrument
-            mark_rivals(search, self.prepared.generic)
+            challenge(search, self.prepared.generic)
         fit, n = search.fit, answers.x.shape[1]
         error = search.sharpen()
         status = judge(fit, determined, search.cut_short)

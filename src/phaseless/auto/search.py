@@ -9,7 +9,7 @@ from phaseless.auto import retries
 from phaseless.auto.attempt import attempt, conclude, magnification
 from phaseless.auto.retries import CAREFUL, Retry
 from phaseless.diagnostics.fit import Fit
-from phaseless.diagnostics.residuals import OUTLIERS_FROM, Assumptions
+from phaseless.diagnostics.noise_law import OUTLIERS_FROM, Assumptions
 from phaseless.diagnostics.verdict import is_accepted
 from phaseless.initializers import Flat, Random, Start
 from phaseless.methods.refinement import Descent

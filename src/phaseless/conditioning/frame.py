@@ -8,8 +8,9 @@ import numpy as np
 from phaseless.arrays import Array
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
+from phaseless.operators.coordinates import Basis, Diagonal, DiagonalInSpectrum
 from phaseless.operators.probing import unevenness
-from phaseless.operators.rescaled import Basis, Diagonal, DiagonalInSpectrum, Rescaled
+from phaseless.operators.rescaled import Rescaled
 
 UNEVEN = 0.1  # Gaussian rows of ten entries differ by this much
 
@@ -60,11 +61,12 @@ def balance(energy: Array) -> Array | None:
 
 
 def diagonal_frame(
-    operator: Operator, vectors: int, *, scale_rows: bool = True, scale_columns: bool
+    operator: Operator, vectors: int, *, real: bool, scale_rows: bool = True, scale_columns: bool
 ) -> Frame:
     """Rows and columns brought to equal norms, as asked; with neither, just a change of units."""
     m, n = operator.shape
-    outer, (operator, fourier) = operator, operator.in_own_basis()
+    # A real x has no real spectrum to work on.
+    outer, (operator, fourier) = operator, (operator, None) if real else operator.in_own_basis()
     compact, restore = operator.compact(vectors)
     energy = checked_row_energy(operator)
     rows = balance(energy) if scale_rows else None
@@ -88,6 +90,7 @@ def diagonal_frame(
         fast = Rescaled(compact, factors, Diagonal(columns.scale / size, columns.seen))
     exact = Rescaled(operator, rows, columns)
     white = operator.diagonal_gram and scale_columns and not operator.faint
+    white &= operator.in_own_basis()[1] is None
     if fourier is not None:
         columns, reached = (
             DiagonalInSpectrum(columns.scale, columns.seen, fourier),

@@ -104,19 +104,21 @@ class Prepared(Operator):
     def _build(self, real: bool, vectors: int, white: bool) -> Frame:
         operator = self.core
         m, n = self.shape
-        if operator.diagonal_gram:
-            return diagonal_frame(operator, vectors, scale_columns=True)
+        if operator.diagonal_gram and not (real and operator.in_own_basis()[1]):
+            return diagonal_frame(operator, vectors, real=real, scale_columns=True)
         # Whitening costs about what it saves on n/27 systems, or on one that is limited by memory.
         pays = m < 5 * n or (operator.has_entries and n <= 27 * max(vectors, 16))
         passes = 0
         if not (self.can_whiten and (white or pays)):
-            frame = diagonal_frame(operator, vectors, scale_columns=not self.can_whiten)
+            frame = diagonal_frame(operator, vectors, real=real, scale_columns=not self.can_whiten)
             sound, passes = is_well_conditioned(frame.fast)
             if sound or not self.can_whiten:
                 return replace(frame, passes=passes, probed_badly=not sound)
             del frame  # its copy of A makes room for the next
         matrix = operator if isinstance(operator, Dense) else Dense(operator.to_matrix())
-        passes += 0 if matrix is operator else n // 2
+        if matrix is not operator:
+            passes += n // 2
+            self.generic = matrix.is_generic()  # now that the entries can be seen
         return replace(white_frame(matrix, real, vectors), passes=passes)
 
 

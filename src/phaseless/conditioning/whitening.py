@@ -7,8 +7,9 @@ import numpy as np
 from phaseless.arrays import Array, flat_real, floating, is_single
 from phaseless.backends.threads import in_lanes, split
 from phaseless.conditioning.frame import Frame, balance, checked_row_energy, lit_rows
+from phaseless.operators.coordinates import Basis
 from phaseless.operators.dense import Dense
-from phaseless.operators.rescaled import Basis, Rescaled
+from phaseless.operators.rescaled import Rescaled
 
 _BALANCING_ROUNDS = 4
 

@@ -21,6 +21,11 @@ FINDINGS = {
     "of A. The error estimate allows for that.",
     "slow": "The fit was still improving, but very slowly: this geometry hardly senses a part of "
     "x, usually its coarsest phase. Add larger distances, or more overlap.",
+    "loose": "x still moves while the fit hardly changes, so the data do not pin all of it down. "
+    "That is usually its coarsest phase, or its dim rim; fine detail is then better than the "
+    "error estimate says.",
+    "patchy": "The fit is close but for a few places, which is the mark of a local minimum: a "
+    "patch of x, often at its rim, is wrong. Give another init, or add overlap.",
     "negative": "The best real x has negative entries beyond its error: try domain='real'.",
 }
 
@@ -49,7 +54,9 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
         return
     if counts[Status.MAX_ITER]:
         yield "The callback ended the solve." if job.monitor.stopped else "Raise max_iter."
-    if "slow" in answers.findings or not (counts[Status.STALLED] or counts[Status.AMBIGUOUS]):
+    if {"slow", "patchy"} & answers.findings or not (
+        counts[Status.STALLED] or counts[Status.AMBIGUOUS]
+    ):
         return
     failed = (answers.status == Status.STALLED) | (answers.status == Status.AMBIGUOUS)
     unknowns = np.count_nonzero(answers.seen) * (1 if answers.model.real else 2)
@@ -64,6 +71,11 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
     elif not counts[Status.STALLED]:
         if not answers.findings:
             yield "A is so ill-conditioned that the noise hides a part of x."
+    elif job.method is None and not job.prepared.generic:
+        yield (
+            "A has structure, and no two starts ended in the same place. Give a guess as init, "
+            "or check that y belongs to this A."
+        )
     elif job.method is not None:
         yield "Try method='auto', which whitens A, models the noise and retries."
     else:

@@ -7,7 +7,8 @@ import numpy as np
 from phaseless import losses
 from phaseless.arrays import TINY, Array, norms
 from phaseless.diagnostics.fit import Fit
-from phaseless.diagnostics.residuals import Assumptions, Estimate, Reading, read_residuals
+from phaseless.diagnostics.noise_law import Assumptions, Estimate
+from phaseless.diagnostics.residuals import Reading, read_residuals
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.refinement import BLURRED, Descent, descend
 from phaseless.problem import Problem

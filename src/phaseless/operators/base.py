@@ -16,7 +16,7 @@ from phaseless.operators.layout import Layout
 from phaseless.operators.probing import estimate_energy
 
 if TYPE_CHECKING:
-    from phaseless.operators.rescaled import Fourier
+    from phaseless.operators.coordinates import Fourier
 
 
 class Operator(ABC):

@@ -24,6 +24,7 @@ class CodedDiffraction(Operator):
     """
 
     threaded = True
+    inverse = False  # the transform runs the other way
     diagonal_gram = True
 
     def __init__(self, masks: ArrayLike, centered: bool = False) -> None:
@@ -56,18 +57,19 @@ class CodedDiffraction(Operator):
     def _codes_of(self, rows: slice) -> Array:
         return self._codes[rows.start // self.shape[1] : rows.stop // self.shape[1]]
 
-    def forward_block(self, z: Array, rows: slice) -> Array:
-        from scipy.fft import fftn
+    def _transform(self, values: Array, inverse: bool) -> Array:
+        from scipy.fft import fftn, ifftn
 
+        return (ifftn if inverse else fftn)(values, axes=self._axes, norm="ortho", overwrite_x=True)
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
         signals = z.reshape(-1, 1, *self.input_shape)
         waves = np.multiply(signals, self._codes_of(rows), dtype=z.dtype, order="C")
-        return fftn(waves, axes=self._axes, norm="ortho", overwrite_x=True).reshape(len(z), -1)
+        return self._transform(waves, self.inverse).reshape(len(z), -1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        from scipy.fft import ifftn
-
         spectra = u.reshape(len(u), -1, *self.input_shape)
-        waves = ifftn(spectra, axes=self._axes, norm="ortho", overwrite_x=True)
+        waves = self._transform(spectra, not self.inverse)
         waves *= self._codes_of(rows).conj()
         out += (waves[:, 0] if waves.shape[1] == 1 else waves.sum(axis=1)).reshape(out.shape)
 

@@ -1,6 +1,5 @@
 """Instruments that multiply a window of the unknown by a filter, and propagate it to a camera."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
@@ -9,13 +8,10 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape, abs2, numeric
+from phaseless.arrays import Array, Shape, abs2
 from phaseless.backends.threads import split_evenly
-from phaseless.errors import InputError, SamplingWarning
 from phaseless.operators.base import Operator
-from phaseless.operators.functions import as_shape
 
 _BLOCK = 1 << 16  # complex entries that stay in a core's own cache
 
@@ -89,7 +85,7 @@ class Instrument(Operator):
             twin.parameters, twin._kept = self.parameters | parameters, {}
         return twin
 
-    def restricted(self, rows: Array) -> Operator:
+    def restricted(self, rows: Array) -> Self:
         return self.replace(self.in_use & rows.reshape(len(self.in_use), -1).any(axis=1))
 
     def compact(self, vectors: int) -> tuple[Operator, Array]:
@@ -157,50 +153,3 @@ class Instrument(Operator):
 
     def mixups(self) -> Iterator[Any]:
         return iter(())
-
-
-def frequencies(shape: Shape, spacing: float = 1, centred: bool = False) -> list[Array]:
-    """A column and a row of spatial frequencies."""
-    axes = (np.fft.fftfreq(size, spacing) for size in shape)
-    return list(np.ix_(*(np.fft.fftshift(f) if centred else f for f in axes)))
-
-
-def ramps(shifts: Array, grid: Sequence[Array], dtype: np.dtype[Any]) -> Array:
-    """Spectra (len(shifts), ...) that move a picture down and right by so many pixels."""
-    down, right = (np.exp(-2j * np.pi * shifts[:, i, None, None] * grid[i]) for i in range(2))
-    return down.astype(dtype) * right.astype(dtype)
-
-
-def shift_slope(spectra: Array, back: Array, grid: Sequence[Array]) -> Array:
-    """The gradient (frames, 2) in the shifts of `ramps`, from that in the shifted spectra."""
-    turning = 2 * np.pi * (spectra * back.conj()).imag
-    return np.column_stack([turning.sum(axis=2 - i) @ grid[i].ravel() for i in range(2)])
-
-
-def frame_shape(shape: Any) -> Shape:
-    sizes = as_shape(shape, "shape")
-    if len(sizes) != 2:
-        raise InputError(f"shape is {shape!r}, but must be the (rows, columns) of one frame.")
-    return sizes
-
-
-def finite(value: ArrayLike, name: str, shape: tuple[int | None, ...]) -> Array:
-    """A copy of an array that has this shape, where None stands for any size."""
-    array = numeric(value, name)
-    fits = array.ndim == len(shape) and all(
-        a in (None, b) for a, b in zip(shape, array.shape, strict=True)
-    )
-    if not fits or not array.size or not np.isfinite(array).all():
-        wanted = str(shape).replace("None", "any")
-        raise InputError(f"{name} must be finite, of shape {wanted}; it has shape {array.shape}.")
-    return array.astype(np.promote_types(array.dtype, float))
-
-
-def positive(**lengths: Any) -> None:
-    for name, value in lengths.items():
-        if not finite(value, name, ()).real > 0:
-            raise InputError(f"{name} is {value}, but must be positive.")
-
-
-def warn_undersampled(cause: str) -> None:
-    warnings.warn(f"The geometry is undersampled: {cause}.", SamplingWarning, stacklevel=3)

@@ -45,3 +45,24 @@ class Layout:
     def signal_axes(self, core: Shape) -> tuple[int, ...]:
         start = len(self.batch) if self.leading else 0
         return tuple(range(start, start + len(core)))
+
+
+def placement(shape: Shape, whole: Shape, name: str) -> Shape:
+    """`shape` padded with ones, in the only way in which it repeats to `whole`."""
+    spare = len(whole) - len(shape)
+    padded = {(1,) * before + shape + (1,) * (spare - before) for before in range(spare + 1)}
+    fits = sorted(
+        way for way in padded if all(a in (1, b) for a, b in zip(way, whole, strict=True))
+    )
+    if len(fits) == 1:
+        return fits[0]
+    if fits:
+        ways = " or ".join(map(str, fits))
+        raise InputError(
+            f"{name} of shape {shape} fits y of shape {whole} in more than one way. "
+            f"Reshape it to {ways}."
+        )
+    raise InputError(
+        f"{name} of shape {shape} does not fit y of shape {whole}. "
+        "Give it the axes of y, with size 1 where it repeats."
+    )

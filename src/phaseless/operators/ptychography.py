@@ -9,17 +9,19 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import Array, Shape, abs2
 from phaseless.errors import InputError
 from phaseless.operators.coded_diffraction import centring_ramp
-from phaseless.operators.instrument import (
-    Instrument,
+from phaseless.operators.instrument import Instrument
+from phaseless.operators.optics import (
+    defocus_phase,
+    fft,
     finite,
     frame_shape,
     frequencies,
+    ifft,
     positive,
     ramps,
     shift_slope,
     warn_undersampled,
 )
-from phaseless.operators.microscopes import defocus_phase
 
 
 class Ptychography(Instrument):
@@ -84,7 +86,7 @@ class Ptychography(Instrument):
     def _spectra(self, frames: slice, dtype: np.dtype[Any]) -> Array:
         """The probe, not the object, moves by the fractions: that costs no FFT in a sweep."""
         spectrum = self._kept_array(
-            ("probe", dtype), lambda: _fft(self.parameters["probe"].astype(dtype))
+            ("probe", dtype), lambda: fft(self.parameters["probe"].astype(dtype))
         )
         return spectrum * self._ramps(frames, dtype)
 
@@ -97,31 +99,31 @@ class Ptychography(Instrument):
         )
 
     def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
-        return _ifft(self._spectra(frames, dtype)) * self._centring(dtype)
+        return ifft(self._spectra(frames, dtype)) * self._centring(dtype)
 
     def propagate(self, waves: Array, frames: slice) -> Array:
-        spectra = _fft(waves)
+        spectra = fft(waves)
         if self._transfer is None:
             return spectra
         spectra *= self._back_to_camera(frames, waves.dtype)
-        return _ifft(spectra)
+        return ifft(spectra)
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
         if self._transfer is not None:
-            fields = _fft(fields)
+            fields = fft(fields)
             fields *= self._back_to_camera(frames, fields.dtype).conj()
-        return _ifft(fields)
+        return ifft(fields)
 
     def slope(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
         dtype = back.dtype
         gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
-        in_spectra = _fft(back * (windows * (gains * self._centring(dtype))).conj())
+        in_spectra = fft(back * (windows * (gains * self._centring(dtype))).conj())
         if name == "probe":
-            return _ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=0))
+            return ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=0))
         slope = shift_slope(self._spectra(frames, dtype), in_spectra, self.grid)
         if self._transfer is not None:
             slope -= shift_slope(
-                _fft(windows * self.filters(frames, dtype)), _fft(back.copy()), self.grid
+                fft(windows * self.filters(frames, dtype)), fft(back.copy()), self.grid
             )
         return slope
 
@@ -141,9 +143,9 @@ class Ptychography(Instrument):
         mean = np.sum(y, axis=0, where=used) / np.maximum(used.sum(axis=0), 1)
         amplitude = np.sqrt(np.maximum(np.where(used.any(axis=0), mean, np.median(mean)), 0)) + 0j
         if self._transfer is None:
-            probe = np.fft.fftshift(_ifft(np.fft.ifftshift(amplitude)))
+            probe = np.fft.fftshift(ifft(np.fft.ifftshift(amplitude)))
         else:
-            probe = _ifft(_fft(amplitude) * self._transfer.conj())
+            probe = ifft(fft(amplitude) * self._transfer.conj())
         twin = self.replace(probe=probe)
         twin.probe_is_known = True
         return twin, ("probe",)
@@ -165,15 +167,3 @@ def _gaps(places: Array) -> Array:
     from scipy.spatial import KDTree
 
     return KDTree(places).query(places, k=2)[0][:, 1]
-
-
-def _fft(values: Array) -> Array:
-    from scipy.fft import fft2
-
-    return fft2(values, norm="ortho", overwrite_x=True)
-
-
-def _ifft(values: Array) -> Array:
-    from scipy.fft import ifft2
-
-    return ifft2(values, norm="ortho", overwrite_x=True)

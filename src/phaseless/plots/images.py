@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from phaseless.arrays import Array
@@ -19,6 +20,25 @@ def panels(images: Mapping[str, Array]) -> Figure:
     for index, (title, image) in enumerate(images.items(), 1):
         axes = figure.add_subplot(*grid, index)
         axes.imshow(image, cmap="gray", vmin=0, vmax=1)
+        axes.set_title(title)
+        axes.set_axis_off()
+    return figure
+
+
+def field(x: Array, seen: Array | None = None) -> Figure:
+    """The amplitude and the phase of a complex picture; blank where it is not seen."""
+    hidden = False if seen is None else ~seen
+    x = np.ma.array(x * np.sign(x.sum() or 1).conj(), mask=hidden)
+    figure = Figure((9, 3.8), layout="constrained")
+    for axes, values, title, colours in zip(
+        figure.subplots(1, 2),
+        (abs(x), np.ma.angle(x)),
+        ("Amplitude", "Phase (rad)"),
+        ("gray", "viridis"),
+        strict=True,
+    ):
+        low, high = np.quantile(np.ma.compressed(values), [0.02, 0.98])
+        figure.colorbar(axes.imshow(values, cmap=colours, vmin=low, vmax=high), shrink=0.9)
         axes.set_title(title)
         axes.set_axis_off()
     return figure

@@ -1,0 +1,53 @@
+"""A signal behind known filters."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, numeric
+from phaseless.errors import InputError
+from phaseless.operators.base import Operator
+from phaseless.operators.coded_diffraction import CodedDiffraction
+from phaseless.operators.coordinates import Fourier
+
+
+class Convolution(Operator):
+    """Frame l is the circular convolution of x with `kernels[l]`, in 1, 2 or 3 dimensions.
+
+    That is coded diffraction of the spectrum of x, which is how it is solved.
+    """
+
+    threaded = True
+    diagonal_gram = True
+
+    def __init__(self, kernels: ArrayLike) -> None:
+        from scipy.fft import fftn
+
+        kernels = numeric(kernels, "kernels")
+        if not 2 <= kernels.ndim <= 4 or not kernels.size or not np.isfinite(kernels).all():
+            raise InputError(
+                f"kernels has shape {kernels.shape}, but must be finite and (number of kernels, "
+                "*shape of x), for x of 1, 2 or 3 dimensions. Pad shorter kernels with zeros."
+            )
+        self._on_spectrum = CodedDiffraction(fftn(kernels, axes=range(1, kernels.ndim)))
+        self._on_spectrum.inverse = True
+        self._fourier, self._real = Fourier(kernels.shape[1:]), not kernels.imag.any()
+        self.input_shape, self.output_shape = kernels.shape[1:], kernels.shape
+        self.dtype = (
+            np.finfo(self._on_spectrum.dtype).dtype if self._real else self._on_spectrum.dtype
+        )
+        # Real kernels cannot tell x from its conjugate, which only a real operator declares.
+        self.diagonal_gram = not self._real
+
+    def in_own_basis(self) -> tuple[Operator, Fourier | None]:
+        return (self, None) if self._real else (self._on_spectrum, self._fourier)
+
+    def is_generic(self) -> bool:
+        return not self._real and self._on_spectrum.is_generic()
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        u = self._on_spectrum.apply(self._fourier.forward(z))
+        return np.ascontiguousarray(u.real) if self._real else u
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        g = self._fourier.inverse(self._on_spectrum.apply_adjoint(u + 0j))
+        out += g.real if self._real else g

@@ -7,6 +7,7 @@ import numpy as np
 from phaseless.answers import Answers
 from phaseless.arrays import TINY, Array, norms
 from phaseless.auto.choice import simplest_model
+from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
 from phaseless.conditioning.frame import Frame, diagonal_frame
 from phaseless.diagnostics.noise_law import OUTLIERS_FROM
@@ -96,7 +97,7 @@ def _judge(
     if (run.search.fit.error < 0.3).all():
         run.escalate()
     run.search.fit.exact |= run.search.fit.residual <= min(tol, 1e-3)
-    run.write(answers)
+    record(run, answers)
     answers.iterations, answers.passes = counts
 
     seen, error = answers.seen, answers.error[systems]
@@ -111,7 +112,6 @@ def _judge(
     answers.error[systems] = np.fmin(np.hypot(error, gap), 2**0.5)
     answers.background[systems] = answers.outliers[systems] = 0
     answers.junk.clear()
-
     answers.residual[systems] = np.sqrt(problem.mean(miss**2) / (problem.mean(measured**2) + TINY))
 
 

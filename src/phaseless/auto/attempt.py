@@ -33,9 +33,8 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions) -> Fit:
         end = descend(problem, z, goal, MOST_ITERATIONS, lambda *stage: LBFGS(slack=0.01))
     else:
         end = descend(problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE)
-    if problem.modes > 1 and not end.finished.all():
-        _push_on(problem, end, goal)
     if problem.modes > 1:
+        _push_on(problem, end, goal)
         _drop_invisible_mode(problem, end, goal)
     k = len(z)
     exact = end.residual <= 1.1 * goal
@@ -58,7 +57,8 @@ def _push_on(problem: Problem, end: Descent, goal: Array) -> None:
     lost = slow & (end.residual > 0.01)
     if lost.any() and problem.meter.budget.iterations_left > 0:
         end.z[lost] = with_weakest_renewed(problem.take(lost), end.z[lost], fixed_rng())
-    _resume(problem, end, slow, goal)
+    if slow.any():
+        _resume(problem, end, slow, goal)
 
 
 def _drop_invisible_mode(problem: Problem, end: Descent, goal: Array) -> None:

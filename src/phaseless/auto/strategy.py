@@ -10,6 +10,7 @@ from phaseless.auto.choice import choose_model, richer_models, simplest_model
 from phaseless.auto.drift import fit_drift, shows_drift
 from phaseless.auto.instruments import solve_instrument
 from phaseless.auto.mixups import find_mixup
+from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
 from phaseless.backends.threads import for_each, lanes
 from phaseless.diagnostics.verdict import Status
@@ -30,7 +31,7 @@ def solve_automatically(job: Job) -> Answers:
     if few:
         answers = Answers.blank(job, model if run is None else run.model)
         if run is not None:
-            run.write(answers)
+            record(run, answers)
     else:
         answers = _solve_chunks(job, model if run is None else run.model, retry=mixup is None)
         if run is not None:
@@ -79,7 +80,7 @@ def _solve_chunks(job: Job, model: Model, retry: bool) -> Answers:
         worst = None
         if retry and doubts and next(richer_models(run), None):
             worst = chunk.systems[np.argsort(-run.search.fit.residual * ~run.dark)[: _PILOTS // 2]]
-        run.write(answers)
+        record(run, answers)
         return worst
 
     width = _side_by_side(job, model, len(parts))

@@ -58,12 +58,14 @@ def restart(*starts: Start) -> Retry:
 def pass_messages(start: Start, boldness: float = 1) -> Retry:
     """For scarce measurements."""
 
-    def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
+    def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit | None:
         steps = int(np.clip(60 * problem.unknowns / max(old.spare.min(), 1), 40, 400))
-        z = iterate(
-            VAMP(boldness=boldness), problem, start(problem, rng), np.full(len(old.z), 1e-3), steps
-        )["z"]
-        return attempt(problem, np.nan_to_num(z), assumed)
+        goal = np.full(len(old.z), 1e-3)
+        z = iterate(VAMP(boldness=boldness), problem, start(problem, rng), goal, steps)["z"]
+        end = descend(problem, np.nan_to_num(z), goal, 30)
+        if (end.residual > np.maximum(0.2, 0.9 * old.residual)).all():
+            return None  # as poor as before, so its noise is not worth modelling
+        return attempt(problem, end.z, assumed)
 
     return retry
 

@@ -59,11 +59,14 @@ class Search:
         if self.assumed.fit_background:
             self._retry(retries.above_floor)
         stated = bool(self.assumed.noise.outliers)
+        turns = 2 if self.problem.parts == 1 else 4  # two parts make the weaker start
         for turn, brightest in enumerate((0.7, 0.6, 0.8, 0.5, 0.65, 0.75)):
             junk = self.fit.heavy_tailed & (self.fit.error > 0.1)
-            wanted = (junk | self.doubtful()) if stated or turn == 0 else junk & (turn < 4)
+            wanted = (junk | self.doubtful()) if stated or turn == 0 else junk & (turn < turns)
             self._robustly(CAREFUL, brightest, wanted)
-        self._retry(retries.restart(*[Random()] * 6))
+        # With ample equations, a fit that is still this poor is no local minimum.
+        promising = (self.fit.error < 0.35) | (self.fit.spare < 3 * self.problem.unknowns)
+        self._retry(retries.restart(*[Random()] * 6), self.doubtful() & promising)
         if self.problem.frame.white:
             for boldness in (1.4, 1.8) if self.problem.m < 2 * self.problem.unknowns else ():
                 self._retry(retries.pass_messages(Random(), boldness))

@@ -30,6 +30,8 @@ class FourierPtychography(Microscope):
     and an ideal disc if not given.
     """
 
+    faint = 1e-2
+
     def __init__(
         self,
         shape: Shape,
@@ -100,6 +102,4 @@ class FourierPtychography(Microscope):
 
     def stages(self) -> Iterator[Array]:
         """Bright field first: a dark field has nothing to take its phase from before that."""
-        angle = np.hypot(*self.illumination.T)
-        for reach in (1, 2):
-            yield angle <= reach * self.na
+        yield np.hypot(*self.illumination.T) <= self.na

@@ -30,8 +30,6 @@ class FourierPtychography(Microscope):
     and an ideal disc if not given.
     """
 
-    faint = 1e-2
-
     def __init__(
         self,
         shape: Shape,

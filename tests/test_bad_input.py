@@ -37,6 +37,7 @@ def with_entry(value):
         ([[1, 2], [3]], y, "rectangular"),
         (A, A @ x, r"complex.*abs\(y\)\*\*2"),
         (A, y * np.nan, "Nothing is left"),
+        (A, -y, "in dB"),
     ],
 )
 @pytest.mark.parametrize("method", ["auto", "twf"])

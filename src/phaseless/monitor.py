@@ -76,7 +76,7 @@ class Monitor:
             from rich.progress import Progress
 
             self._bar = Progress(console=Console(stderr=True), transient=True)
-            self._bar.add_task("", total=1)
+            self._bar.add_task("", total=None)  # pulses until something is done
             self._bar.start()
         total = self.layout.systems
         if total > 1:
@@ -85,6 +85,7 @@ class Monitor:
             done, text = np.clip(log(residual + 1e-300) / log(self.tol), 0, 1), ""
         self._bar.update(
             self._bar.task_ids[0],
+            total=1 if done > 0 else None,
             completed=float(np.nan_to_num(done)),
             description=f"Solving: {text}step {len(self.history)}, residual {residual:.1e}",
         )

@@ -14,7 +14,7 @@ from phaseless.arrays import TINY, Array, Seed, norms
 from phaseless.auto import solve_automatically
 from phaseless.backends.threads import cores
 from phaseless.diagnostics.verdict import Status
-from phaseless.errors import ConvergenceWarning, choose
+from phaseless.errors import ConvergenceWarning, InputError, choose
 from phaseless.initializers import Start
 from phaseless.job import Job, checked_job
 from phaseless.losses import Noise
@@ -120,6 +120,11 @@ def _judge_zero(job: Job, answers: Answers) -> None:
     chunk = job.measurements.chunk(np.arange(1))
     used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)
     answers.seen, answers.used[0] = frame.seen, used
+    if chunk.y.max() <= 0 > chunk.y.min():
+        raise InputError(
+            "Nothing is left to fit: no intensity is above zero. If y is in dB, pass "
+            "10 ** (y / 10); otherwise check the background that was taken off."
+        )
     if not job.measurements.layout.batch and not chunk.y.any():
         answers.status[0] = (
             Status.EXACT if frame.determined and used >= frame.columns.width else Status.AMBIGUOUS

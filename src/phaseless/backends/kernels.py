@@ -28,7 +28,9 @@ _STRIP = 128
 _LARGEST_CODE = 32767
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], *variant: object) -> Callable[..., Any]:
+    """Numba names cached code and its symbols after the function, so variants need their own."""
+    function.__qualname__ = "_".join([function.__name__, *map(str, variant)])
     kernel = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # nowhere to write: compile in each process
         kernel.enable_caching()
@@ -92,11 +94,11 @@ def _linear(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, An
 
 
 @cache
-def register(rule: Rule) -> int:
-    """Make a rule callable from kernels. Returns a digest of its code."""
+def register(rule: Rule) -> str:
+    """Make a rule callable from kernels. Returns a name that changes with its code."""
     register_jitable(inline="always")(rule)
     code = rule.__code__
-    return zlib.crc32(marshal.dumps((code.co_code, code.co_consts, code.co_names), 2))
+    return str(zlib.crc32(marshal.dumps((code.co_code, code.co_consts, code.co_names), 2)))
 
 
 @cache
@@ -107,12 +109,11 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
     in cache: `u` is then only scratch space, with its parts apart. Without one, `u` is the whole
     block, with its parts interleaved as NumPy stores them.
     """
-    digest = register(rule)
+    name = register(rule)
 
     def kernel(  # type: ignore[no-untyped-def]
         matrix, z, out, u, first, stop, target, weight, censored, parameters, offset, row, scale
     ):
-        assert digest >= 0  # Numba keys its disk cache on the closure, not on the rule's file
         real = target.dtype.type
         sums = np.zeros((2, len(target)))
         stride = stop - first if matrix is None else _TILE
@@ -163,7 +164,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
                 _backproject(matrix, top, u, out)
         return sums
 
-    return compiled(kernel)
+    return compiled(kernel, name, modes, parts)
 
 
 def _run(stage: Pointwise, like: Array, rows: slice, *operands: Array | None) -> Array:

@@ -12,9 +12,8 @@ from phaseless.backends.pointwise import Rule
 _COMPILE_FROM = 4096  # updates in one call
 
 
-def _updates(rule: Rule, digest: int) -> Callable[..., Any]:
+def _updates(rule: Rule) -> Callable[..., Any]:
     def run(matrix, z, order, target, weight, row, limits, imaginary):  # type: ignore[no-untyped-def]
-        assert digest >= 0
         rss, u = np.zeros(len(z)), np.zeros(z.shape[1], z.dtype)
         for s in range(len(z)):
             for i in order:
@@ -40,7 +39,7 @@ def _updates(rule: Rule, digest: int) -> Callable[..., Any]:
 def _compiled(rule: Rule) -> Callable[..., Any]:
     from phaseless.backends import kernels
 
-    return kernels.compiled(_updates(rule, kernels.register(rule)))
+    return kernels.compiled(_updates(rule), kernels.register(rule))
 
 
 def update_by_rows(rule: Rule, matrix: Array, z: Array, order: Array, *data: Any) -> Array:
@@ -49,5 +48,5 @@ def update_by_rows(rule: Rule, matrix: Array, z: Array, order: Array, *data: Any
     `data` is target, weight and row as in `Pointwise`, two numbers that the rule receives after
     ‖z‖², and whether z may have an imaginary part. Returns Σ misfit² as met on the way.
     """
-    run = _compiled(rule) if len(z) * len(order) >= _COMPILE_FROM else _updates(rule, 0)
+    run = _compiled(rule) if len(z) * len(order) >= _COMPILE_FROM else _updates(rule)
     return run(matrix, z, order, *data)

@@ -42,10 +42,6 @@ class Layout:
             return stack.reshape(self.batch + core)
         return stack.T.reshape(core + self.batch)
 
-    def signal_axes(self, core: Shape) -> tuple[int, ...]:
-        start = len(self.batch) if self.leading else 0
-        return tuple(range(start, start + len(core)))
-
 
 def placement(shape: Shape, whole: Shape, name: str) -> Shape:
     """`shape` padded with ones, in the only way in which it repeats to `whole`."""

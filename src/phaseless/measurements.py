@@ -14,7 +14,7 @@ from phaseless.errors import InputError
 from phaseless.operators import Operator
 from phaseless.operators.layout import placement
 
-_CHUNK = 1 << 21  # measurements in work at a time
+_CHUNK = 1 << 20  # measurements in work at a time
 
 
 @dataclass(frozen=True)

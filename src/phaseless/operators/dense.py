@@ -67,6 +67,14 @@ class Dense(Operator):
         height = max(_BLOCK // max(n, vectors), min(16 * vectors, 512))
         return split_evenly(m, max(2, m // height))
 
+    def apply(self, z: Array) -> Array:
+        if z.size == self.shape[1] and z.dtype == self.matrix.dtype and self.fuses(1):
+            # With nothing to convert or to keep in cache, long runs of rows stream fastest.
+            runs = split(self.shape[0], 4 * lanes())
+            parts = for_each(lambda rows: self.matrix[rows] @ z.ravel(), runs)
+            return np.concatenate(parts).reshape(*z.shape[:-1], -1)
+        return super().apply(z)
+
     def fuses(self, vectors: int) -> bool:
         """Whether a sweep of so many vectors gains from the compiled kernel."""
         parts = 1 + self.is_complex

@@ -86,3 +86,8 @@ def take(record: T, systems: Array) -> T:
         if hasattr(value := getattr(record, name), "take") and not isinstance(value, np.generic)
     }
     return replace(record, **parts)  # type: ignore[type-var]
+
+
+def mode_sizes(z: Array) -> Array:
+    """The singular values of each system's modes, largest first."""
+    return np.linalg.svd(np.nan_to_num(z), compute_uv=False)

@@ -15,7 +15,7 @@ from phaseless.initializers import STARTS, Start
 from phaseless.losses.noise import as_noise
 from phaseless.measurements import Measurements
 from phaseless.meter import Budget
-from phaseless.methods import METHODS, Method
+from phaseless.methods import Method, as_method
 from phaseless.monitor import Monitor
 from phaseless.operators import Operator, as_operator
 from phaseless.operators.instrument import Instrument
@@ -64,10 +64,7 @@ def checked_job(
     progress: Any,
 ) -> Job:
     choose("domain", domain, dict.fromkeys(DOMAINS))
-    if isinstance(method, type) and issubclass(method, Method):
-        method = method()
-    if not isinstance(method, Method):
-        method = choose("method", method, {"auto": None, **METHODS})
+    method = as_method(method)
     if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < 1):
         raise InputError(f"tol is {tol!r}, but must be a relative error between 0 and 1.")
     if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 0):
@@ -114,9 +111,10 @@ def checked_job(
             domain = "complex"
 
     operator = prepared.operator
-    refine = _checked_refine(
-        refine, operator, method, measurements, domain in ("real", "nonnegative")
-    )
+    real = domain in ("real", "nonnegative")
+    if real and isinstance(operator, Instrument) and operator.in_own_basis()[1] is not None:
+        raise InputError("This instrument is solved for its complex spectrum: leave domain out.")
+    refine = _checked_refine(refine, operator, method, measurements)
     if measurements.rows is not None:
         prepared = prepared.restricted(measurements.rows)
     max_iter = None if max_iter is None else int(max_iter)
@@ -128,12 +126,10 @@ def checked_job(
 
 
 def _checked_refine(
-    names: Any, operator: Operator, method: Method | None, measurements: Measurements, real: bool
+    names: Any, operator: Operator, method: Method | None, measurements: Measurements
 ) -> tuple[str, ...]:
     names = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
     names = tuple(name for name in names if name is not None)
-    if real and isinstance(operator, Instrument) and operator.in_own_basis()[1] is not None:
-        raise InputError("This instrument is solved for its complex spectrum: leave domain out.")
     if not names and getattr(operator, "probe_is_known", True):
         return ()
     if not isinstance(operator, Instrument):

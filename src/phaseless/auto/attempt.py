@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, fixed_rng, norms
+from phaseless.arrays import TINY, Array, fixed_rng, mode_sizes, norms
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.initializers.modes import with_weakest_renewed, without_weakest
@@ -63,7 +63,7 @@ def _push_on(problem: Problem, end: Descent, goal: Array) -> None:
 
 def _drop_invisible_mode(problem: Problem, end: Descent, goal: Array) -> None:
     """A mode of size s changes y by only s², so an exact fit can keep a spurious one."""
-    sizes = np.linalg.svd(np.nan_to_num(end.z), compute_uv=False)[:, -1]
+    sizes = mode_sizes(end.z)[:, -1]
     spurious = (end.residual < 1e-4) & (sizes > 1e-14) & (sizes**2 < 30 * end.residual)
     if spurious.any():
         end.z[spurious] = without_weakest(end.z[spurious])
@@ -84,7 +84,7 @@ def conclude(
     fit.exact = fit.residual <= max(1.1 * goal[0], 1e-14)
     if problem.modes > 1:
         # A weak mode moves the intensities only in second order, and is known that much worse.
-        sizes = np.linalg.svd(np.nan_to_num(fit.z), compute_uv=False)
+        sizes = mode_sizes(fit.z)
         weakness = sizes[:, 0] / (3 * sizes[:, -1] + 2 * np.sqrt(fit.error) * sizes[:, 0] + TINY)
         absent = fit.exact & (sizes[:, -1] < 1e-14 * sizes[:, 0])
         fit.error *= np.where(absent, 1, np.maximum(weakness, 1))

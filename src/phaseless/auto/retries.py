@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, mode_sizes
 from phaseless.auto.attempt import MOST_ITERATIONS, attempt, conclude
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.noise_law import Assumptions
@@ -96,7 +96,7 @@ def may_hide_a_mode(fit: Fit) -> Array:
 
 
 def has_a_faint_mode(fit: Fit) -> Array:
-    sizes = np.linalg.svd(np.nan_to_num(fit.z), compute_uv=False)
+    sizes = mode_sizes(fit.z)
     return ~fit.exact & (sizes[:, -1] < 0.1 * sizes[:, 0])
 
 

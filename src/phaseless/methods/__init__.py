@@ -1,5 +1,6 @@
 """How to step. Pass a name from `METHODS`, or a configured object, as `method=`."""
 
+from phaseless.errors import choose
 from phaseless.methods.base import Method, State
 from phaseless.methods.convex import PhaseLift, PhaseMax
 from phaseless.methods.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
@@ -34,6 +35,16 @@ METHODS: dict[str, Method] = {
     "trust_region": TrustRegion(),
     "lbfgs": LBFGS(),
 }
+
+
+def as_method(method: object) -> Method | None:
+    """A name, a class or an object as a method; None for "auto"."""
+    if isinstance(method, type) and issubclass(method, Method):
+        return method()
+    if isinstance(method, Method):
+        return method
+    return choose("method", method, {"auto": None, **METHODS})
+
 
 __all__ = [
     "AMP",

@@ -41,6 +41,9 @@ class Method(ABC):
     """The finest `tol` that it reaches if a large A is replaced by `Refining`. That is 0 if
     `forward` and `sweep` get only estimates, and `adjoint` what vanishes at the solution."""
 
+    noise_share: ClassVar[float] = 3e-3
+    """Settling stops this far below the residual, which is taken for noise."""
+
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if isinstance(value, int | float) and not value >= 0:
@@ -57,7 +60,8 @@ class Method(ABC):
 
     def stopping_rule(self, problem: Problem, state: Any, goal: Array) -> "StoppingRule":
         """`goal` is the wanted distance of z from the method's limit."""
-        return Settling(goal, state.position.copy(), state.position.copy(), np.zeros(len(goal)))
+        start = state.position.copy()
+        return Settling(goal, start, start, np.zeros(len(goal)), self.noise_share)
 
     def refusal(self, problem: Problem) -> str | None:
         """Why the method cannot work on this problem, if so."""
@@ -86,8 +90,8 @@ class Settling(StoppingRule):
     earlier: Array  # the position a window ago
     long_ago: Array  # and ten windows ago
     moved: Array  # over the last window
+    noise_share: float
     window: int = 5
-    slack: float = 3e-3  # of the residual, far below which there is no use in settling
 
     def finished(self, problem: Problem, state: State, iteration: int) -> Array | None:
         if iteration % self.window:
@@ -98,7 +102,9 @@ class Settling(StoppingRule):
         ahead = 2 * moved * np.maximum(rate, 0.5) / (1 - rate)
         self.earlier, self.moved = position.copy(), moved
         residual = np.sqrt(state.rss / problem.m)
-        done = (ahead <= np.fmax(self.goal, self.slack * residual)) | (residual < self.goal / 30)
+        done = (ahead <= np.fmax(self.goal, self.noise_share * residual)) | (
+            residual < self.goal / 30
+        )
         if iteration % (10 * self.window) == 0:
             # On noisy data, equations keep crossing a trimming rule: z trembles but goes nowhere.
             done |= (norms(position - self.long_ago) < 2 * moved) & (moved < 0.05 * residual)

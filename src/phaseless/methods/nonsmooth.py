@@ -7,7 +7,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, each, norms, power_of
 from phaseless.losses.least_squares import stage
-from phaseless.methods.base import Method, Settling, State, StoppingRule
+from phaseless.methods.base import Method, State
 from phaseless.methods.flows import Flow
 from phaseless.methods.linear import along, squared_norm
 from phaseless.problem import Problem
@@ -21,10 +21,7 @@ def absolute_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[A
 class _Robust(Method):
     start = "null"
     rounds_to = 0.0
-
-    def stopping_rule(self, problem: Problem, state: State, goal: Array) -> StoppingRule:
-        """The residual may be all junk, and then says nothing of how well x can be known."""
-        return Settling(goal, state.z.copy(), state.z.copy(), np.zeros(len(goal)), slack=0)
+    noise_share = 0.0  # the residual may be all junk, and then says nothing of the noise
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from phaseless import simulate
 from phaseless.arrays import Array, Seed, abs2, fixed_rng, numeric
-from phaseless.errors import ConvergenceWarning, InputError, choose
-from phaseless.methods import METHODS, Method
+from phaseless.errors import ConvergenceWarning, InputError
+from phaseless.methods import as_method
 from phaseless.metrics import relative_error
 from phaseless.monitor import Snapshot
 from phaseless.result import Result
@@ -168,8 +168,7 @@ def _labelled(methods: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
     if not methods:
         raise InputError("methods is empty: name at least one.")
     for method in methods.values():
-        if not issubclass(method if isinstance(method, type) else type(method), Method):
-            choose("method", method, {"auto": None, **METHODS})
+        as_method(method)  # refuses a wrong one before any has run
     return dict(methods)
 
 

@@ -1,37 +1,11 @@
 """Phase retrieval: recover x from y ≈ |Ax|², and learn whether the answer is right."""
 
-from phaseless import initializers, methods, operators, simulate
-from phaseless.conditioning import prepare
-from phaseless.diagnostics.bounds import cramer_rao
-from phaseless.diagnostics.verdict import Status
-from phaseless.errors import ConvergenceWarning, InputError, SamplingWarning
-from phaseless.losses import Noise
-from phaseless.metrics import align, relative_error
-from phaseless.operators import Operator
-from phaseless.result import Result
-from phaseless.solve import solve
-from phaseless.studies.comparison import compare
-from phaseless.validation import validate
-from phaseless.version import __version__
+import lazy_loader
 
-__all__ = [
-    "ConvergenceWarning",
-    "InputError",
-    "Noise",
-    "Operator",
-    "Result",
-    "SamplingWarning",
-    "Status",
-    "__version__",
-    "align",
-    "compare",
-    "cramer_rao",
-    "initializers",
-    "methods",
-    "operators",
-    "prepare",
-    "relative_error",
-    "simulate",
-    "solve",
-    "validate",
-]
+# The public names are those of __init__.pyi. Each loads on first use, so that commands start fast.
+__getattr__, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__.remove("estimators")  # needs an extra, which `import *` and `help` must not ask for
+
+
+def __dir__() -> list[str]:
+    return [*__all__]

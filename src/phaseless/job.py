@@ -9,6 +9,7 @@ import numpy as np
 
 from phaseless.arrays import Array, fixed_rng, is_single, numeric
 from phaseless.conditioning import Prepared
+from phaseless.conditioning.subspace import on_support
 from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.errors import InputError, choose
 from phaseless.initializers import STARTS, Start
@@ -17,8 +18,10 @@ from phaseless.measurements import Measurements
 from phaseless.meter import Budget
 from phaseless.methods import Method, as_method
 from phaseless.monitor import Monitor
-from phaseless.operators import Operator, as_operator
+from phaseless.operators import MatrixStack, Operator, as_operator
 from phaseless.operators.instrument import Instrument
+from phaseless.priors import Sparse
+from phaseless.priors.knowledge import Knowledge
 from phaseless.problem import Problem
 
 DOMAINS = ("auto", "real", "complex", "nonnegative")
@@ -34,6 +37,8 @@ class Job:
     start_is_given: bool
     refine: tuple[str, ...]
     domain: str
+    knowledge: Knowledge
+    rank: int | None  # None to find it; for a stack of matrices, 0 if its systems share nothing
     assumed: Assumptions
     max_iter: int | None
     rng: np.random.Generator
@@ -57,6 +62,8 @@ def checked_job(
     noise: Any,
     background: Any,
     saturation: Any,
+    prior: Any,
+    rank: Any,
     refine: Any,
     max_iter: Any,
     rng: Any,
@@ -87,6 +94,8 @@ def checked_job(
 
     operator = as_operator(A, numeric(y, "y").shape)
     prepared = operator if isinstance(operator, Prepared) else Prepared(operator)
+    knowledge = _checked_knowledge(prior, prepared.operator, method)
+    rank = _checked_rank(rank, prepared, knowledge, method, domain)
     measurements = Measurements(
         operator,
         y,
@@ -105,7 +114,7 @@ def checked_job(
     elif callable(init):
         start = init
     else:
-        guess = _checked_guess(init, operator, measurements)
+        guess = _checked_guess(init, operator, measurements, rank)
         start = _Given(guess)
         if domain == "auto" and guess.dtype.kind == "c" and guess.imag.any():
             domain = "complex"
@@ -115,14 +124,61 @@ def checked_job(
     if real and isinstance(operator, Instrument) and operator.in_own_basis()[1] is not None:
         raise InputError("This instrument is solved for its complex spectrum: leave domain out.")
     refine = _checked_refine(refine, operator, method, measurements)
-    if measurements.rows is not None:
+    if measurements.rows is not None and not isinstance(operator, MatrixStack):
         prepared = prepared.restricted(measurements.rows)
+    if not knowledge.smoothers:
+        prepared = on_support(prepared, knowledge.support)
     max_iter = None if max_iter is None else int(max_iter)
     assumed = Assumptions(noise, fit_background, float(tol))
     monitor = Monitor(measurements.layout, operator.input_shape, tol, callback, progress)
     given = not (init is None or (isinstance(init, str) and init == "auto"))
-    choices = method, start, given, refine, domain
+    choices = method, start, given, refine, domain, knowledge, rank
     return Job(operator, prepared, measurements, *choices, assumed, max_iter, rng, monitor)
+
+
+def _checked_knowledge(prior: Any, operator: Operator, method: Method | None) -> Knowledge:
+    knowledge = Knowledge.of(prior, operator.input_shape)
+    if knowledge.shrink_wrap and type(operator).outline is Operator.outline:
+        raise InputError("Only OversampledFourier can find a support: give Support a mask.")
+    if isinstance(operator, MatrixStack) and not (knowledge.is_empty and method is None):
+        raise InputError("A stack of matrices takes no prior and no named method, only a rank.")
+    if method is None:
+        return knowledge
+    if knowledge.shrink_wrap or knowledge.smoothers or (knowledge.sparse and not method.sparse):
+        raise InputError(
+            f"{type(method).__name__} cannot use this prior. Leave method out; for Sparse, "
+            "'sparta' and 'thresholded_wf' can."
+        )
+    return replace(knowledge, sparse=knowledge.sparse or Sparse()) if method.sparse else knowledge
+
+
+def _checked_rank(
+    rank: Any, prepared: Prepared, knowledge: Knowledge, method: Method | None, domain: str
+) -> int | None:
+    operator, auto = prepared.operator, isinstance(rank, str) and rank == "auto"
+    if rank is None and not isinstance(operator, MatrixStack):
+        return 1
+    if not (
+        auto or rank is None or (isinstance(rank, Integral) and 1 <= int(rank) <= operator.shape[1])
+    ):
+        raise InputError(f"rank is {rank!r}, but must be 'auto', or from 1 to {operator.shape[1]}.")
+    if rank == 1 or isinstance(operator, MatrixStack):
+        return None if auto else 0 if rank is None else int(rank)
+    refusals = {
+        "an instrument; for a partly coherent probe, give Ptychography modes": (
+            isinstance(operator, Instrument) or operator.rugged
+        ),
+        "any prior but a known Support": not knowledge.is_linear,
+        "domain='nonnegative', which a mix of the modes would undo": domain == "nonnegative",
+        "a complex x behind a real A, which is a real x of twice the rank": (
+            domain == "complex" and not prepared.core.is_complex
+        ),
+        "a named method unless it is a number": auto and method is not None,
+    }
+    for cause, applies in refusals.items():
+        if applies:
+            raise InputError(f"rank does not go with {cause}.")
+    return None if auto else int(rank)
 
 
 def _checked_refine(
@@ -146,8 +202,15 @@ def _checked_refine(
     return names
 
 
-def _checked_guess(init: Any, operator: Operator, measurements: Measurements) -> Array:
+def _checked_guess(
+    init: Any, operator: Operator, measurements: Measurements, rank: int | None
+) -> Array:
     guess = numeric(init, "init")
+    if rank != 1 and not isinstance(operator, MatrixStack):
+        if guess.shape[-1:] != (rank,):
+            raise InputError("With a rank, give it as a number, and init a last axis of that size.")
+        modes = np.moveaxis(guess, -1, 0)
+        return np.stack([_checked_guess(mode, operator, measurements, 1) for mode in modes], axis=1)
     layout = operator.layout(guess.shape, operator.input_shape, "init")
     if layout.batch not in ((), measurements.layout.batch):
         raise InputError(

@@ -38,8 +38,14 @@ def relative_error(
 
 def mode_distance(z: Array, x: Array) -> Array:
     """Relative distance of stacks (systems, modes, n), up to a unitary mix of the modes."""
-    left, _, right = np.linalg.svd(np.nan_to_num(x @ z.conj().mT, posinf=0, neginf=0))
-    return norms(left @ right @ z - x) / (norms(x) + TINY)
+    return norms(mix_modes(z, x) - x) / (norms(x) + TINY)
+
+
+def mix_modes(z: Array, x: Array) -> Array:
+    """The unitary mix of the modes of z that lies closest to x, which has at least as many."""
+    overlaps = np.nan_to_num(x @ z.conj().mT, posinf=0, neginf=0)
+    left, _, right = np.linalg.svd(overlaps, full_matrices=False)
+    return left @ right @ z
 
 
 def _phase(overlap: Array) -> Array:

@@ -67,7 +67,8 @@ class Monitor:
                 problem.meter.budget.iterations_left = 0
 
     def _x(self, problem: Problem, z: Array) -> Array:
-        x = problem.to_x(z)[:, : prod(self.shape)].reshape(-1, *self.shape)
+        x = np.moveaxis(problem.to_x(z)[..., : prod(self.shape)], -1, 1)
+        x = x.reshape(len(x), *self.shape, *x.shape[2:])
         return x if self.layout.batch else x[0]
 
     def _draw(self, residual: float) -> None:

@@ -1,15 +1,17 @@
 """A named method, run bare as it was published, and judged afterwards."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from phaseless.answers import Answers
-from phaseless.arrays import TINY, Array, norms
+from phaseless.arrays import TINY, Array, norms, take
 from phaseless.auto.choice import simplest_model
 from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
-from phaseless.conditioning.frame import Frame, diagonal_frame
+from phaseless.auto.sparse import in_sparse_basis, record_on_support
+from phaseless.conditioning.frame import Frame
 from phaseless.diagnostics.noise_law import OUTLIERS_FROM
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
@@ -18,7 +20,7 @@ from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
 from phaseless.methods import Method
 from phaseless.methods.loop import iterate
-from phaseless.metrics import relative_error
+from phaseless.metrics import mode_distance, relative_error
 from phaseless.operators.refining import Refining
 from phaseless.problem import Problem
 
@@ -28,14 +30,15 @@ _LARGE = 1 << 22  # products in a pass, from which a rounded copy of A pays
 def solve_by(method: Method, job: Job, judged: bool = True) -> Answers:
     model = replace(simplest_model(job), reference=False)
     answers, modes = Answers.blank(job, model), model.modes(job)
+    job = replace(job, prepared=in_sparse_basis(job))
     frame, tol = _frame_for(method, job, model.real, modes), job.assumed.tol
     for systems in job.measurements.parts():
         chunk = lit_part(job, systems)
         if chunk is not None:
             budget, own = job.budget(), _precise_enough(frame, method, job)
-            problem = Problem.pose(
-                own, chunk, model.real, modes, Meter(chunk.systems, budget), tol < 1e-6
-            )
+            problem = model.pose(job, replace(own, passes=0), chunk, budget, double=tol < 1e-6)
+            if job.knowledge.sparse:
+                problem = replace(problem, sparsity=job.knowledge.sparse.k)
             if reason := method.refusal(problem):
                 raise InputError(f"{type(method).__name__} {reason}")
             z = job.start(problem, job.rng)
@@ -53,9 +56,7 @@ def solve_by(method: Method, job: Job, judged: bool = True) -> Answers:
 def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:
     vectors = job.measurements.systems * modes
     if not method.projects:
-        return diagonal_frame(
-            job.prepared.core, vectors, real=real, scale_rows=False, scale_columns=False
-        )
+        return job.prepared.plain_frame(real, vectors)
     frame = job.prepared.frame(real, vectors, white=True)
     if not frame.white:
         raise InputError(
@@ -90,19 +91,27 @@ def _judge(
     miss = abs(np.sqrt(problem.power(z, precise=True)) / rows - measured)
     counts = answers.iterations.copy(), answers.passes.copy()
     stricter = replace(job, assumed=replace(job.assumed, tol=tol / 4))
-    run = Run(stricter, answers.model, chunk, Budget(), lambda part, rng: part.to_z(x))
-    if not run.search.fit.exact.all() and (junk := _disowned(problem, miss)).any():
-        # A robust method has left junk behind, which would lead a plain fit away from its x.
-        run.search.continue_from(run.problem.to_z(x), replace(run.search.fit, outlier=junk))
-    if (run.search.fit.error < 0.3).all():
-        run.escalate()
-    run.search.fit.exact |= run.search.fit.residual <= min(tol, 1e-3)
-    record(run, answers)
+    if job.knowledge.sparse:
+        for one in np.arange(len(z))[:, None]:
+            part = replace(problem.take(one), meter=Meter(systems[one], Budget()))
+            record_on_support(stricter, take(chunk, one), part, z[one], answers)
+    else:
+        run = Run(stricter, answers.model, chunk, Budget(), lambda part, rng: part.to_z(x))
+        if not run.search.fit.exact.all() and (junk := _disowned(problem, miss)).any():
+            # A robust method has left junk behind, which would lead a plain fit away from its x.
+            run.search.continue_from(run.problem.to_z(x), replace(run.search.fit, outlier=junk))
+        if (run.search.fit.error < 0.3).all():
+            run.escalate()
+        run.search.fit.exact |= run.search.fit.residual <= min(tol, 1e-3)
+        record(run, answers)
     answers.iterations, answers.passes = counts
 
     seen, error = answers.seen, answers.error[systems]
-    best = answers.x[systems][:, seen]
-    gap = relative_error(x[:, seen], best, axis=1, conjugate=problem.modes == 2)
+    best = answers.x[systems][..., seen]
+    if problem.separate:
+        gap: Any = mode_distance(x[..., seen], best)
+    else:
+        gap = relative_error(x[:, seen], best, axis=1, conjugate=problem.modes == 2)
     status = answers.status[systems]
     exact = (status == Status.EXACT) & (gap > np.maximum(tol, error))
     noisy = (status == Status.FITTED) & (gap > 2 * error)

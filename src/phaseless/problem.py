@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, floating, gaussian, is_single, power_of, take
+from phaseless.arrays import Array, floating, gaussian, is_single, norms, power_of, take
 from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Frame
 from phaseless.measurements import Chunk
@@ -18,7 +18,8 @@ class Problem:
     """Systems y ≈ Σ over modes of |A z|² that share A, in units where all is of order one.
 
     The entries of A have unit mean square and y has mean 1, so ‖z‖ ≈ 1. An estimate z has the
-    shape (systems, modes, n), and y (systems, m). A complex x behind a real A is two real modes.
+    shape (systems, modes, n), and y (systems, m). A complex x behind a real A is two real modes,
+    unless the modes are `separate`.
     """
 
     frame: Frame
@@ -33,6 +34,9 @@ class Problem:
     confidence: Array | None = None  # the user's weights
     origin: Array | None = None  # see `anchored`
     offset: Array | None = None
+    separate: bool = False  # each mode is an x of its own
+    nonnegative: bool = False  # a sweep of a loss then penalises negative entries of z
+    sparsity: int | None = None  # the most non-zero entries of z, if the user has said
 
     @staticmethod
     def pose(
@@ -102,6 +106,10 @@ class Problem:
         return r * self.n - r * (r - 1) // 2
 
     @property
+    def most_entries(self) -> int:
+        return self.sparsity or round(self.n**0.5)
+
+    @property
     def parts(self) -> int:
         """How many real numbers make up one measured field."""
         return self.modes * (1 + self.frame.fast.is_complex)
@@ -161,6 +169,10 @@ class Problem:
         """Aᴴφ(A z) in one read of A, with the sums of `Pointwise.apply`."""
         self.meter.passes += 1
         g, sums = self.frame.fast.sweep(self._widened(z), stage)
+        if self.nonnegative and stage.rule is not None:
+            below = np.minimum(z if self.origin is None else self.origin + z, 0)
+            sums[0] += self.m * norms(below) ** 2
+            g += self.m * below
         return self._narrowed(g), sums
 
     def backproject(self, u: Array, stage: Pointwise) -> tuple[Array, Array]:
@@ -180,6 +192,18 @@ class Problem:
     def power(self, z: Array, precise: bool = False) -> Array:
         return power_of(self.field(z, precise))
 
+    def residual(self, z: Array, precise: bool = False) -> Array:
+        """The root mean square misfit of the amplitudes."""
+        miss = np.sqrt(self.power(z, precise)) - np.sqrt(np.maximum(self.y, 0))
+        if self.censored is not None:
+            miss = np.where(self.censored, np.minimum(miss, 0), miss)
+        return np.nan_to_num(np.sqrt(self.mean(miss**2)), nan=np.inf)
+
+    @property
+    def spread(self) -> Array:
+        """The variance of the amplitudes: what a fit has to explain."""
+        return 1 - self.mean(np.sqrt(np.maximum(self.y, 0))) ** 2
+
     def anchored(self, origin: Array) -> "Problem":
         """The problem for a correction to `origin`, whose field is computed in full precision.
 
@@ -198,15 +222,18 @@ class Problem:
         )
 
     def to_x(self, z: Array) -> Array:
-        """Estimates (systems, entries of x) in the user's units."""
+        """Estimates (systems, entries of x) in the user's units, with the modes if separate."""
         z = z if self.origin is None else self.origin + z
         x = self.frame.columns.expand(z * np.sqrt(self.unit)[:, None, None])
+        if self.separate:
+            return x
         return x[:, 0] if self.modes == 1 else x[:, 0] + 1j * x[:, 1]
 
     def to_z(self, x: Array) -> Array:
         """The inverse of `to_x`, on the part of x that is seen."""
-        if missing := len(self.frame.columns.seen) - x.shape[1]:  # a reference field
+        if missing := len(self.frame.columns.seen) - x.shape[-1]:  # a reference field
             x = np.pad(x, ((0, 0), (0, missing)))
-        modes = np.stack([x.real, x.imag], axis=1) if self.modes == 2 else x[:, None]
-        z = self.frame.columns.reduce(modes) / np.sqrt(self.unit)[:, None, None]
+        if not self.separate:
+            x = np.stack([x.real, x.imag], axis=1) if self.modes == 2 else x[:, None]
+        z = self.frame.columns.reduce(x) / np.sqrt(self.unit)[:, None, None]
         return z + 0j if self.dtype.kind == "c" else np.ascontiguousarray(z.real)

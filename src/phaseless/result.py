@@ -8,16 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.answers import Answers
-from phaseless.arrays import Array, abs2, numeric
+from phaseless.arrays import Array, numeric
 from phaseless.backends.threads import cores
 from phaseless.diagnostics.bounds import fitted_error_bars
 from phaseless.diagnostics.message import compose
 from phaseless.errors import InputError
 from phaseless.job import Job
 from phaseless.measurements import Measurements
-from phaseless.metrics import align, relative_error
+from phaseless.metrics import align, mix_modes, relative_error
 from phaseless.operators import Operator
 from phaseless.operators.layout import Layout
+from phaseless.operators.symmetry import nearest_twin
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ class Result:
             message=compose(job, answers),
             history=np.array(job.monitor.history),
             operator=answers.operator or job.operator,
-            up_to_conjugation=answers.model.modes(job) == 2,
+            up_to_conjugation=answers.model.modes(job) == 2 and not answers.model.rank,
             _measurements=job.measurements,
             _answers=answers,
         )
@@ -95,8 +96,12 @@ class Result:
     def predicted(self) -> Array:
         """The model's intensities in the shape of y, masked entries too."""
         layout, noise = self._layout, self.noise
-        u = layout.stack(self.operator @ self.x) + np.reshape(noise.reference, (-1, 1))
-        y = abs2(u) * (1 if noise.drift is None else noise.drift)
+        reference = layout.unstack(
+            self._answers.reference[:, None], (1,) * len(self.operator.output_shape)
+        )
+        modes = np.moveaxis(self.x, -1, 0) if self._answers.model.rank else [self.x]
+        y: Any = sum(self.operator.intensity(x, reference if reference.any() else 0) for x in modes)
+        y = layout.stack(y) * (1 if noise.drift is None else noise.drift)
         y = layout.unstack(y + np.reshape(noise.background, (-1, 1)), self.operator.output_shape)
         known = self._measurements.background
         return y if known is None else y + known
@@ -121,6 +126,8 @@ class Result:
         For a complex x, the real and imaginary parts hold those of x's own two parts, at the
         global phase of `x`. Entries that are not seen get infinity.
         """
+        if not self._answers.free:
+            raise InputError("Error bars hold without a prior or a rank only: use error_estimate.")
         used = self._layout.stack(self.used)
         with cores(self.operator.threaded):
             bars = fitted_error_bars(self.operator, self._measurements, self._answers, used)
@@ -128,24 +135,40 @@ class Result:
 
     def aligned(self, truth: ArrayLike) -> Array:
         """x, turned by this problem's symmetries to lie closest to `truth`."""
-        _, truth = self._stacks(truth)
-        turned = align(self._layout.stack(self.x), truth, axis=1, conjugate=self.up_to_conjugation)
+        turned = self._turned(self._seen_part(truth), 1)
         return self._layout.unstack(turned, self.operator.input_shape)
 
     def error(self, truth: ArrayLike) -> Any:
         """The relative error of `aligned` on the seen entries; in a batch, of each system."""
-        x, truth = self._stacks(truth)
-        error = np.asarray(relative_error(x, truth, axis=1, conjugate=self.up_to_conjugation))
+        truth = self._seen_part(truth)
+        turned = self._turned(truth, self.seen.ravel())
+        error = np.asarray(relative_error(turned, truth, axis=tuple(range(1, truth.ndim))))
         return error.reshape(self._layout.batch) if self._layout.batch else error.item()
 
-    def _stacks(self, truth: ArrayLike) -> tuple[Array, Array]:
-        truth = numeric(truth, "The truth")
-        if truth.shape != self.x.shape:
+    def _turned(self, truth: Array, kept: Array | int) -> Array:
+        x = self._answers.x
+        if x.ndim == 3:
+            return mix_modes(x * kept, truth)
+        if type(self.operator).twins is not Operator.twins:
+            x = np.array(
+                [nearest_twin(self.operator, *pair) for pair in zip(x, truth, strict=True)]
+            )
+        return align(x * kept, truth, axis=1, conjugate=self.up_to_conjugation)
+
+    def _seen_part(self, truth: ArrayLike) -> Array:
+        """As a stack, with at least as many modes as x has."""
+        truth, rank = numeric(truth, "The truth"), self._answers.model.rank
+        if rank and truth.shape == self.x.shape[:-1]:
+            truth = truth[..., None]
+        if truth.shape[: -1 if rank else None] != self.x.shape[: -1 if rank else None]:
             raise InputError(f"The truth has shape {truth.shape}, but x has {self.x.shape}.")
-        truth, band = self._layout.stack(truth), self._answers.passband
-        if band is not None:
-            truth = band.expand(band.reduce(truth))
-        return self._layout.stack(self.x) * self.seen.ravel(), truth * self.seen.ravel()
+        if rank:
+            truth = self._layout.stack_modes(truth)
+            truth = np.pad(truth, ((0, 0), (0, max(rank - truth.shape[1], 0)), (0, 0)))
+        else:
+            truth = self._layout.stack(truth)
+        band = self._answers.passband
+        return (truth if band is None else band.expand(band.reduce(truth))) * self.seen.ravel()
 
     def __repr__(self) -> str:
         status = f"median of {self._layout.systems}" if self._layout.batch else self.status.name

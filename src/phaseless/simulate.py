@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Seed, Shape, abs2, gaussian
+from phaseless.arrays import Array, Seed, Shape, gaussian
 from phaseless.errors import InputError, choose
 from phaseless.operators import as_operator
 from phaseless.operators.functions import as_shape
@@ -67,7 +67,7 @@ def measure(
     if min(gain, read_noise, relative, drift) < 0 or not 0 <= outliers <= 1:
         raise InputError("Noise levels must not be negative, and outliers is a share from 0 to 1.")
     rng, operator = np.random.default_rng(rng), as_operator(A)
-    y = abs2(operator @ x + np.asarray(reference))
+    y = operator.intensity(x, reference)
     if drift:
         layout = operator.layout(y.shape, operator.output_shape, "y")
         gains = np.exp(drift * rng.standard_normal(operator.shape[0]))

@@ -21,6 +21,7 @@ from phaseless.losses import Noise
 from phaseless.methods import Method
 from phaseless.monitor import Snapshot
 from phaseless.named import solve_by
+from phaseless.operators import MatrixStack
 from phaseless.result import Result
 
 
@@ -37,6 +38,8 @@ def solve(
     noise: str | Noise = "auto",
     background: str | ArrayLike | None = "auto",
     saturation: str | float | None = "auto",
+    prior: Any = None,
+    rank: int | str | None = None,
     refine: str | Collection[str] = (),
     max_iter: int | None = None,
     rng: Seed = None,
@@ -59,6 +62,9 @@ def solve(
         noise: "auto", "poisson", "gaussian", "camera", "outliers", or a `Noise`.
         background: A known number or array in the intensities; "auto" fits one if there is one.
         saturation: Values from here up mean "at least this"; "auto" looks for a pile-up.
+        prior: What is known of x: an object from `priors`, or a list of them.
+        rank: y adds the intensities of so many x, along a last axis of x; "auto" finds how many.
+            For a stack of matrices, the dimension of the subspace that all the systems share.
         refine: What to fit of an instrument along with x: "gains", "shifts", "pupil", "probe".
         max_iter: A limit on the steps of each system, retries included.
         rng: A seed or generator. Without one, every call draws the same numbers.
@@ -85,6 +91,8 @@ def solve(
         noise=noise,
         background=background,
         saturation=saturation,
+        prior=prior,
+        rank=rank,
         refine=refine,
         max_iter=max_iter,
         rng=rng,
@@ -116,6 +124,8 @@ def unjudged(A: Any, y: ArrayLike, method: str | Method, **options: Any) -> Arra
 
 def _judge_zero(job: Job, answers: Answers) -> None:
     """A single y of zeros has the exact answer x = 0, if A x = 0 has no other."""
+    if isinstance(job.operator, MatrixStack):
+        return
     frame = job.prepared.frame(answers.model.real, 1)  # checks A, which nothing has yet used
     chunk = job.measurements.chunk(np.arange(1))
     used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)

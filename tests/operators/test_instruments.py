@@ -19,6 +19,7 @@ INSTRUMENTS = {
     "fourier": FourierPtychography((19, 20), LEDS, 0.5, 1.6, 0.1),
     "far field": Ptychography((16, 17), SCAN, probe=PROBE),
     "near field": Ptychography((16, 17), SCAN, probe=PROBE, **NEAR),
+    "two modes": Ptychography((16, 17), SCAN, probe=[PROBE, 0.4 * PROBE[::-1]]),
 }
 
 
@@ -38,8 +39,8 @@ def test_adjoint_and_parameter_gradients(name, rng):
     x = specimen(A.input_shape).ravel()
     joint = Joint(core, x if fourier is None else fourier.forward(x), A.parameters)
     stage = Pointwise(amplitude_rule, rng.random((1, A.shape[0])))
-    here = np.zeros((1, 1, joint.shape[1]), np.complex64)
-    for part in np.split(np.arange(joint.shape[1]), joint.edges[:-1]):
+    here = joint.origin[None, None]
+    for part in np.split(np.arange(here.size), joint.edges[:-1]):
         gradient, step = joint.sweep(here, stage)[0], here.copy()
         step[..., part] = 1e-4 * gradient[..., part] / np.linalg.norm(gradient[..., part])
         change = (joint.sweep(step, stage)[1] - joint.sweep(-step, stage)[1])[0, 0] / 4
@@ -76,11 +77,11 @@ def test_ptychography_at_whole_pixels():
     np.testing.assert_allclose((A @ x)[1], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["fourier", "far field", "near field"])
+@pytest.mark.parametrize("name", ["fourier", "far field", "near field", "two modes"])
 def test_exact_frames_with_some_held_out(name):
     A = INSTRUMENTS[name]
     x, mask = specimen(A.input_shape), np.arange(len(A.in_use)) % 7 != 1
-    result = assert_recovers(A, abs(A @ x) ** 2, x, 1e-5, mask=mask, tol=1e-6)
+    result = assert_recovers(A, A.intensity(x), x, 1e-5, mask=mask, tol=1e-6)
     assert result.status is Status.EXACT and result.seen.mean() > 0.5
 
 

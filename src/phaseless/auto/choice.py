@@ -13,26 +13,31 @@ from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.shared import shows_reference
 from phaseless.errors import InputError
 from phaseless.initializers import Start
-from phaseless.initializers.modes import with_weakest_renewed
+from phaseless.initializers.modes import with_weakest_renewed, without_weakest
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
+from phaseless.problem import Problem
 
 
 def simplest_model(job: Job) -> Model:
-    real = not job.prepared.core.is_complex if job.domain == "auto" else job.domain != "complex"
+    real = job.domain != "complex"
+    if job.domain == "auto":
+        real = not job.prepared.core.is_complex or job.operator.takes_real
     reference = bool(job.assumed.noise.reference)
+    if reference and not (job.rank == 1 and job.knowledge.is_empty):
+        raise InputError("A reference field cannot be fitted together with a prior or a rank.")
     if reference and not job.prepared.core.has_entries:
         raise InputError(
             "A reference field needs A as an array. Add a column of ones to A instead."
         )
-    return Model(real, reference)
+    return Model(real, reference, rank=None if job.rank == 1 else job.rank or 1)
 
 
 def _may_be_complex(run: Run) -> bool:
     room = run.problem.used.max() - run.problem.unknowns > run.problem.n
     hinted = not run.settled or may_hide_a_mode(run.search.fit).any()
-    return bool(run.model.real and room and hinted)
+    return bool(run.model.real and not run.model.rank and room and hinted)
 
 
 def contradicts_domain(run: Run) -> bool:
@@ -56,6 +61,7 @@ def richer_models(run: Run) -> Iterator[Model]:
     if may_be_complex:
         yield replace(model, real=False)
     may_have_reference = job.assumed.noise.reference is None and not model.reference and room > 10
+    may_have_reference &= not model.rank and job.knowledge.is_empty
     if may_have_reference and job.measurements.systems > 1 and job.prepared.core.has_entries:
         lost = np.mean(~run.accepted & ~run.dark) > 0.3
         if lost or shows_reference(run.problem, fit):
@@ -67,6 +73,8 @@ def richer_models(run: Run) -> Iterator[Model]:
 def choose_model(job: Job, model: Model, chunk: Chunk, budget: Budget) -> Run:
     """Give every model a quick try before any gets a long one."""
     plain = Run(job, model, chunk, budget)
+    if job.rank is None:
+        plain = _right_rank(plain)
     tried: dict[tuple[bool, bool], Run] = {}
     for effort in range(3):
         best = plain
@@ -79,6 +87,42 @@ def choose_model(job: Job, model: Model, chunk: Chunk, budget: Budget) -> Run:
             break
     best.escalate()
     return best
+
+
+def _right_rank(run: Run) -> Run:
+    """Up, while the fit is poor or a further mode pays; then down, while one does not."""
+    best = run
+    while not run.search.fit.exact.all() and not run.search.cut_short:
+        problem = run.problem
+        if problem.modes == problem.n or problem.used.max() < 1.2 * problem.unknowns * (
+            1 + 1 / problem.modes
+        ):
+            break
+        run = _with_rank(run, problem.modes + 1)
+        if _gains(run, best).any():
+            best = run
+        elif best.settled:
+            break
+    if not best.settled:
+        best = run
+    best.escalate(1)
+    while best.problem.modes > 1:
+        simpler = _with_rank(best, best.problem.modes - 1)
+        if _gains(best, simpler).any():
+            break
+        best = simpler
+    return best
+
+
+def _with_rank(run: Run, rank: int) -> Run:
+    x = np.nan_to_num(run.estimates())
+    grows = rank > x.shape[1]
+    x = np.pad(x, ((0, 0), (0, 1), (0, 0))) if grows else without_weakest(x)[:, :rank]
+
+    def start(problem: Problem, rng: np.random.Generator) -> Array:
+        return with_weakest_renewed(problem, problem.to_z(x), rng) if grows else problem.to_z(x)
+
+    return Run(run.job, replace(run.model, rank=rank), run.chunk, run.budget, start)
 
 
 def _is_suspect(fit: Fit) -> bool:

@@ -6,11 +6,9 @@ import numpy as np
 
 from phaseless.answers import Answers
 from phaseless.arrays import TINY, Array, norms
-from phaseless.auto.choice import simplest_model
-from phaseless.auto.record import record
-from phaseless.auto.run import Run, lit_part
+from phaseless.auto.settled import record_settled
 from phaseless.conditioning import Prepared
-from phaseless.diagnostics.verdict import Status
+from phaseless.conditioning.subspace import on_support
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Meter
@@ -23,20 +21,7 @@ from phaseless.problem import Problem
 _STAGE_PASSES = 12
 
 
-def solve_instrument(job: Job, instrument: Instrument) -> Answers:
-    noise = job.assumed.noise
-    noise = replace(noise, outliers=bool(noise.outliers))  # only if asked: misfit would pass for it
-    job = replace(job, assumed=replace(job.assumed, noise=noise, instrument=True))
-    answers = Answers.blank(job, simplest_model(job))
-    for system in range(job.measurements.systems):
-        chunk = lit_part(job, np.array([system]))
-        if chunk is not None:
-            _solve_one(job, instrument, chunk, answers)
-        job.monitor.finished = system + 1
-    return answers
-
-
-def _solve_one(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers) -> None:
+def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers) -> None:
     budget, real = job.budget(), answers.model.real
     used = np.ones(chunk.y.shape, bool) if chunk.used is None else chunk.used
     frames = chunk.y.reshape(instrument.output_shape), used.reshape(instrument.output_shape)
@@ -51,9 +36,8 @@ def _solve_one(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers)
     if job.start_is_given:
         x = problem.to_x(job.start(problem, job.rng))
     else:
-        z = problem.to_z(instrument.start(*frames, job.refine).reshape(1, -1))
-        z /= norms(z) + TINY
-        x = problem.to_x(z / np.sqrt(problem.mean(problem.power(z)) + TINY))
+        guesses = (_scaled(problem, x) for x in instrument.starts(*frames, job.refine))
+        x = problem.to_x(min(guesses, key=lambda guess: guess[0])[1])
         for stage in instrument.stages():
             if share := np.sum(stage & instrument.in_use) / instrument.in_use.sum():
                 steps = round(min(_STAGE_PASSES / share, 150))
@@ -63,26 +47,20 @@ def _solve_one(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers)
         instrument, x, unsettled = settle_jointly(instrument, x, sorted(names), problem)
         answers.operator = instrument.replace(np.ones_like(instrument.in_use))
         problem = pose(instrument)
+    job = replace(job, prepared=on_support(Prepared(instrument), job.knowledge.support))
+    if job.knowledge.support is not None:
+        problem = answers.model.pose(job, job.prepared.frame(real, 1), chunk, budget)
     x, moved, finished = settle(problem, x, job.assumed.tol)
-    job = replace(job, prepared=Prepared(instrument))
-    run = Run(job, answers.model, chunk, budget, lambda part, rng: part.to_z(x))
-    record(run, answers)
+    record_settled(job, chunk, budget, x, max(moved, unsettled), finished, answers)
 
-    # The usual estimate takes A to be well conditioned. Along its soft directions, x is still
-    # about as far from the answer as it came in the latter half of the work.
-    system = chunk.systems[0]
-    if answers.status[system] is not Status.EXACT:
-        answers.error[system] = min(
-            np.hypot(answers.error[system], 2 * max(moved, unsettled)), 2**0.5
-        )
-        if max(moved, unsettled) > 0.1:
-            answers.findings.add("loose")
-        # Noise is spread out, and an imperfect model leaves far more than this.
-        fit = run.search.fit
-        patchy = fit.heavy_tailed[0] and max(1e-5, 10 * job.assumed.tol) < fit.residual[0] < 3e-3
-        if (patchy or not finished) and answers.status[system] is Status.FITTED:
-            answers.status[system] = Status.STALLED
-            answers.findings.add("patchy" if finished else "slow")
+
+def _scaled(problem: Problem, x: Array) -> tuple[float, Array]:
+    """How far the amplitudes of a guess are from y's, and its z, both at the best scale."""
+    z = problem.to_z(x.reshape(1, -1))
+    z /= norms(z) + TINY
+    power = problem.power(z)
+    size = np.sqrt(problem.mean(power) + TINY)
+    return -float((problem.mean(np.sqrt(power * np.maximum(problem.y, 0))) / size)[0]), z / size
 
 
 def _improved(problem: Problem, x: Array, steps: int) -> Array:

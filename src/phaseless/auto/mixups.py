@@ -36,8 +36,7 @@ def find_mixup(run: Run) -> str | None:
             trial = replace(trial, weight=undo(problem.weight.reshape(shape)).reshape(1, -1))
         trial = trial.normalised()[0]
         end = descend(trial, Optimal()(trial, run.job.rng), np.full(1, 1e-3), 30)
-        spread = 1 - trial.mean(np.sqrt(trial.y)) ** 2
-        left = end.residual**2 * trial.used / fit.spare[which] / (spread + TINY)
+        left = end.residual**2 * trial.used / fit.spare[which] / (trial.spread + TINY)
         if left[0] < min(unexplained / 3, 0.15):
             return cause
     return None

@@ -12,10 +12,11 @@ from phaseless.operators.coordinates import DiagonalInSpectrum
 
 def record(run: Run, answers: Answers) -> None:
     search, problem, systems = run.search, run.problem, run.chunk.systems
-    determined = problem.frame.determined and run.prepared.linked
+    unique = run.job.operator.is_unique() or run.job.knowledge.sparse is not None
+    determined = problem.frame.determined and unique and run.prepared.linked
     if determined and not run.job.assumed.instrument:  # other starts mean nothing to an instrument
         challenge(search, run.prepared.generic)
-    fit, n = search.fit, answers.x.shape[1]
+    fit, n = search.fit, answers.x.shape[-1]
     error = search.sharpen()
     status = judge(fit, determined, search.cut_short)
     x = np.nan_to_num(run.estimates()) if not np.isfinite(fit.z).all() else run.estimates()
@@ -23,11 +24,16 @@ def record(run: Run, answers: Answers) -> None:
         error = np.hypot(error, _note_noise(run, answers))
         status[(error > 0.5) & (status == Status.FITTED)] = Status.AMBIGUOUS
     if not problem.frame.determined:
-        error = np.maximum(error, np.sqrt(1 - problem.n / problem.frame.columns.seen.sum()))
+        error = np.maximum(
+            error,
+            np.sqrt(
+                1 - problem.n / min(problem.frame.columns.seen.sum(), run.prepared.core.shape[1])
+            ),
+        )
         answers.findings.add("dependent")
     elif not determined:
         error = np.maximum(error, 1)
-        answers.findings.add("unlinked")
+        answers.findings.add("unlinked" if unique else "many")
     elif fit.rival.any():
         error = np.maximum(error, fit.rival * 0.1)
         answers.findings.add("rival")
@@ -39,7 +45,7 @@ def record(run: Run, answers: Answers) -> None:
         answers.junk.append((systems[which], rows))
     if run.dark.any():
         status[run.dark], x[run.dark] = Status.NO_SIGNAL, 0
-    answers.x[systems], answers.seen = x[:, :n], problem.frame.seen[:n]
+    answers.x[systems], answers.seen = x[..., :n], problem.frame.seen[:n]
     if isinstance(problem.frame.columns, DiagonalInSpectrum):
         answers.passband = problem.frame.columns
     if run.model.reference:

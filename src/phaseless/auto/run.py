@@ -12,8 +12,7 @@ from phaseless.diagnostics.verdict import is_accepted
 from phaseless.initializers import Start
 from phaseless.job import Job
 from phaseless.measurements import Chunk
-from phaseless.meter import Budget, Meter
-from phaseless.problem import Problem
+from phaseless.meter import Budget
 
 
 def lit_part(job: Job, systems: Array) -> Chunk | None:
@@ -37,9 +36,7 @@ class Run:
             frame = replace(
                 frame, rows=(1 if frame.rows is None else frame.rows) / model.drift**0.5
             )
-        meter = Meter(self.chunk.systems, self.budget)
-        meter.passes += frame.passes
-        self.problem = Problem.pose(frame, self.chunk, model.real, modes, meter)
+        self.problem = model.pose(job, frame, self.chunk, self.budget)
         self.search = Search(self.problem, job.assumed, start, job.rng)
         self.dark = np.zeros(len(self.chunk.y), bool)
         lost = np.flatnonzero(self.search.fit.error > 0.3)

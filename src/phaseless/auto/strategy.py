@@ -8,13 +8,15 @@ from phaseless.answers import Answers, Model
 from phaseless.arrays import Array
 from phaseless.auto.choice import choose_model, richer_models, simplest_model
 from phaseless.auto.drift import fit_drift, shows_drift
-from phaseless.auto.instruments import solve_instrument
 from phaseless.auto.mixups import find_mixup
 from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
+from phaseless.auto.singly import solve_singly
+from phaseless.auto.stack import solve_stack
 from phaseless.backends.threads import for_each, lanes
 from phaseless.diagnostics.verdict import Status
 from phaseless.job import Job
+from phaseless.operators import MatrixStack
 from phaseless.operators.instrument import Instrument
 
 _PILOTS = 8
@@ -22,8 +24,10 @@ _CALIBRATORS = 128
 
 
 def solve_automatically(job: Job) -> Answers:
-    if isinstance(job.operator, Instrument):
-        return solve_instrument(job, job.operator)
+    if isinstance(job.operator, MatrixStack):
+        return solve_stack(job, job.operator)
+    if isinstance(job.operator, Instrument) or job.operator.rugged or not job.knowledge.is_linear:
+        return solve_singly(job)
     count, model = job.measurements.systems, simplest_model(job)
     few = count <= 2 * _PILOTS
     run = _pilot(job, model, np.arange(count) if few else _brightest(job, _PILOTS))

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from phaseless.errors import InputError
+
 ALWAYS_FITS = 64 << 20
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -27,3 +29,11 @@ def available() -> int:
 def fits(size: float) -> bool:
     """Whether `size` bytes can be taken while leaving as much again."""
     return size <= ALWAYS_FITS or 2 * size <= available()
+
+
+def require(size: float, what: str) -> None:
+    """Refuse, before any of it is taken, what cannot fit."""
+    if size > ALWAYS_FITS and size > (free := available()):
+        raise InputError(
+            f"{what} needs {size / 1e9:.2g} GB of memory, but only {free / 1e9:.2g} GB may be used."
+        )

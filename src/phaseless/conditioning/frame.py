@@ -8,7 +8,7 @@ import numpy as np
 from phaseless.arrays import Array
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
-from phaseless.operators.coordinates import Basis, Diagonal, DiagonalInSpectrum
+from phaseless.operators.coordinates import Columns, Diagonal, DiagonalInSpectrum
 from phaseless.operators.probing import unevenness
 from phaseless.operators.rescaled import Rescaled
 
@@ -19,7 +19,7 @@ UNEVEN = 0.1  # Gaussian rows of ten entries differ by this much
 class Frame:
     exact: Operator
     fast: Operator  # a less precise copy of `exact`
-    columns: Diagonal | Basis  # P, so that x = P z
+    columns: Columns  # P, so that x = P z
     seen: Array  # the entries of x that the measurements reach
     rows: Array | None  # None where the rows of A are alike already
     lit: Array | None  # the rows that are not zero; None if all
@@ -58,6 +58,11 @@ def balance(energy: Array) -> Array | None:
         return None
     mean = energy.mean()
     return np.sqrt(mean / np.where(energy > 0, energy, mean))
+
+
+def pixel_frame(operator: Operator, even_rows: bool) -> Frame:
+    """For a prior, which needs a z that is x in other units."""
+    return diagonal_frame(operator, 1, real=True, scale_rows=even_rows, scale_columns=False)
 
 
 def diagonal_frame(

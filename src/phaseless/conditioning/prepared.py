@@ -28,6 +28,7 @@ class Prepared(Operator):
         self.operator = operator
         self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
         self.dtype, self.threaded = operator.dtype, operator.threaded
+        self.states = operator.states
         self._frames: dict[bool, Frame] = {}
 
     def blocks(self, vectors: int) -> Sequence[slice]:
@@ -85,7 +86,7 @@ class Prepared(Operator):
 
     @property
     def can_whiten(self) -> bool:
-        m, n = self.shape
+        m, n = self.core.shape
         written_out = self.core.has_entries or m * n <= _LARGEST_EXPANSION
         if self.core.diagonal_gram:
             return False
@@ -97,13 +98,22 @@ class Prepared(Operator):
         known = self._frames.get(real)
         if known is not None and (known.white or not white or not self.can_whiten):
             return known
-        frame = self._build(real, vectors, white)
+        frame = self.embedded(self._build(real, vectors, white))
         self._frames[real] = replace(frame, passes=0) if frame.passes else frame
+        return frame
+
+    def plain_frame(self, real: bool, vectors: int) -> Frame:
+        """Only a change of units, as a published method expects."""
+        frame = diagonal_frame(self.core, vectors, real=real, scale_rows=False, scale_columns=False)
+        return self.embedded(frame)
+
+    def embedded(self, frame: Frame) -> Frame:
+        """A frame of `core`, with columns that lead to the user's x."""
         return frame
 
     def _build(self, real: bool, vectors: int, white: bool) -> Frame:
         operator = self.core
-        m, n = self.shape
+        m, n = operator.shape
         if operator.diagonal_gram and not (real and operator.in_own_basis()[1]):
             return diagonal_frame(operator, vectors, real=real, scale_columns=True)
         # Whitening costs about what it saves on n/27 systems, or on one that is limited by memory.

@@ -49,7 +49,7 @@ def cramer_rao(
     if min(gain, read_noise, relative) < 0 or not (gain or read_noise or relative):
         raise InputError("gain, read_noise and relative must not be negative, nor all be 0.")
     x = x.astype(np.promote_types(x.dtype, float))
-    signal = abs2(operator @ x)
+    signal = operator.intensity(x)
     chunk = Measurements(operator, signal, mask=mask, background=background, saturation=None).chunk(
         np.arange(1)
     )
@@ -86,7 +86,7 @@ def fitted_error_bars(
         if not x.any():
             continue
         chunk = measurements.chunk(np.array([i]))
-        signal = level = drift * abs2(prepared @ x.reshape(prepared.input_shape)).ravel()
+        signal = level = drift * prepared.intensity(x.reshape(prepared.input_shape)).ravel()
         if chunk.pedestal is not None:
             level = signal + chunk.pedestal[0] - chunk.pedestal.min()
         variance = answers.gain[i] * level + (answers.relative[i] * level) ** 2

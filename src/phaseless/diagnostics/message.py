@@ -15,6 +15,11 @@ FINDINGS = {
     "add other rows, or remove the repeated columns.",
     "unlinked": "x falls into parts that no row of A sees together, so their relative phase is "
     "lost: add rows that span the parts.",
+    "many": "In one dimension, many x have this Fourier modulus: add a mask, or a reference.",
+    "lost": "No two searches ended in the same place. A tighter support, domain='nonnegative' "
+    "or a guess as init would help.",
+    "unfounded": "With the freedom that the prior leaves, a wrong x could fit as well as this: "
+    "add measurements, or check that x is as the prior says.",
     "rival": "A different x fits as well, as happens with repeated rows or a plain Fourier "
     "transform: add measurements of another kind.",
     "misfit": "The residual is far above the noise, so the model is off: check the calibration "
@@ -54,12 +59,15 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
         return
     if counts[Status.MAX_ITER]:
         yield "The callback ended the solve." if job.monitor.stopped else "Raise max_iter."
-    if {"slow", "patchy"} & answers.findings or not (
+    if {"slow", "patchy", "lost", "unfounded", "many"} & answers.findings or not (
         counts[Status.STALLED] or counts[Status.AMBIGUOUS]
     ):
         return
     failed = (answers.status == Status.STALLED) | (answers.status == Status.AMBIGUOUS)
     unknowns = np.count_nonzero(answers.seen) * (1 if answers.model.real else 2)
+    if job.knowledge.support is not None:
+        unknowns = unknowns * job.knowledge.support.sum() // job.knowledge.support.size
+    unknowns *= answers.model.rank or 1
     have = int(np.median(answers.used[failed]))
     real_matrix = not job.prepared.core.is_complex
     if have < 2 * unknowns + 10:
@@ -89,7 +97,10 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
 
 
 def _remarks(job: Job, answers: Answers) -> Iterator[str]:
-    if answers.model.modes(job) == 2:
+    yield from answers.remarks
+    if answers.model.rank:
+        yield f"x has rank {answers.model.rank}, and is found up to a unitary mix of its last axis."
+    elif answers.model.modes(job) == 2:
         yield "A is real, so x is found only up to complex conjugation, in each system."
     if job.operator.faint:
         yield "Only the part of x that the instrument sees well is judged."

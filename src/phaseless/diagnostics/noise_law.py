@@ -23,6 +23,8 @@ class Assumptions:
     tol: float
     instrument: bool = False
     """A is ill-conditioned, and on real data so imperfect that the residual is mostly no noise."""
+    nonnegative: bool = False
+    """Each entry of z stands for one of x, and must not be negative."""
 
 
 class Estimate(NamedTuple):

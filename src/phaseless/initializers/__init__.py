@@ -7,6 +7,7 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.initializers.simple import Flat, Random
+from phaseless.initializers.sparse import SparseOrthogonal, Thresholded
 from phaseless.initializers.spectral import (
     Median,
     Null,
@@ -32,6 +33,8 @@ STARTS: dict[str, Start] = {
     "optimal": Optimal(),
     "random": Random(),
     "flat": Flat(),
+    "thresholded": Thresholded(),
+    "sparse_orthogonal": SparseOrthogonal(),
 }
 
 __all__ = [
@@ -43,8 +46,10 @@ __all__ = [
     "Orthogonal",
     "Random",
     "Reshaped",
+    "SparseOrthogonal",
     "Spectral",
     "Start",
+    "Thresholded",
     "Truncated",
     "Weighted",
 ]

@@ -15,6 +15,8 @@ def _orthonormal(z: Array) -> tuple[Array, Array]:
         size = each(norms(z), z)
         return z / (size + 1e-30), size
     q, r = np.linalg.qr(z.mT)
+    if extra := z.shape[1] - q.shape[2]:  # more modes than unknowns
+        q, r = np.pad(q, ((0, 0), (0, 0), (0, extra))), np.pad(r, ((0, 0), (0, extra), (0, 0)))
     return np.ascontiguousarray(q.mT), r.mT
 
 

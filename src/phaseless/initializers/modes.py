@@ -11,8 +11,8 @@ from phaseless.problem import Problem
 
 def without_weakest(z: Array) -> Array:
     _, sizes, directions = np.linalg.svd(np.nan_to_num(z), full_matrices=False)
-    sizes[:, -1] = 0
-    return sizes[:, :, None] * directions
+    kept = (sizes[:, :, None] * directions)[:, : z.shape[1] - 1]
+    return np.pad(kept, ((0, 0), (0, z.shape[1] - kept.shape[1]), (0, 0)))
 
 
 def with_weakest_renewed(problem: Problem, z: Array, rng: np.random.Generator) -> Array:

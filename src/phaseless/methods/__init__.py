@@ -10,6 +10,7 @@ from phaseless.methods.nonsmooth import ProxLinear, Subgradient
 from phaseless.methods.reflections import HIO, RAAR
 from phaseless.methods.second_order import BlockCoordinate, TrustRegion
 from phaseless.methods.stochastic import IncrementalTWF, Kaczmarz
+from phaseless.methods.thresholding import Sparta, ThresholdedWF
 from phaseless.methods.wirtinger import TWF, WF, MedianTWF
 from phaseless.problem import Problem
 
@@ -35,6 +36,7 @@ METHODS: dict[str, Method] = {
     "trust_region": TrustRegion(),
     "lbfgs": LBFGS(),
 }
+SPARSE_METHODS: dict[str, Method] = {"thresholded_wf": ThresholdedWF(), "sparta": Sparta()}
 
 
 def as_method(method: object) -> Method | None:
@@ -43,7 +45,7 @@ def as_method(method: object) -> Method | None:
         return method()
     if isinstance(method, Method):
         return method
-    return choose("method", method, {"auto": None, **METHODS})
+    return choose("method", method, {"auto": None, **METHODS, **SPARSE_METHODS})
 
 
 __all__ = [
@@ -53,6 +55,7 @@ __all__ = [
     "METHODS",
     "RAAR",
     "RAF",
+    "SPARSE_METHODS",
     "TAF",
     "TWF",
     "VAMP",
@@ -69,7 +72,9 @@ __all__ = [
     "Problem",
     "ProxLinear",
     "ReshapedWF",
+    "Sparta",
     "State",
     "Subgradient",
+    "ThresholdedWF",
     "TrustRegion",
 ]

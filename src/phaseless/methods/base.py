@@ -36,6 +36,8 @@ class Method(ABC):
     max_iter: ClassVar[int] = 1000
     projects: ClassVar[bool] = False
     """Whether it needs AᴴA = m I, so that A Aᴴ / m projects onto the range of A."""
+    sparse: ClassVar[bool] = False
+    """Whether it seeks a sparse x, and so is judged on the support that it finds."""
 
     rounds_to: ClassVar[float] = 1
     """The finest `tol` that it reaches if a large A is replaced by `Refining`. That is 0 if

@@ -7,6 +7,7 @@ a batch up for its slowest system: a step that goes uphill is not taken, but its
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from phaseless.arrays import Array, each, flat_real, norms
 from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.problem import Problem
+
+Sweep: TypeAlias = Callable[[Problem, Array, Pointwise], tuple[Array, Array]]
 
 
 @dataclass
@@ -55,6 +58,8 @@ class LBFGS(Method):
     """Stop once the next step promises less than this share of the loss."""
     lever: Callable[[Problem], Array] | None = None
     """Fit the loss's first parameter too, in these units."""
+    sweep: Sweep = Problem.sweep
+    """Gives the gradient; another one lets the unknowns stand for more than z."""
 
     rounds_to = 0
 
@@ -69,7 +74,7 @@ class LBFGS(Method):
         triangle = np.zeros((k, memory, memory), real)
         scale = (problem.parts / np.maximum(problem.used, 1)).astype(real)
         stage = self.loss(problem)
-        z, rss, gradient = _evaluate(problem, stage, lever, point)
+        z, rss, gradient = _evaluate(self.sweep, problem, stage, lever, point)
         history = steps, changes, np.zeros((k, memory), real), triangle
         descent = scale[:, None] * gradient
         return QuasiNewton(z, rss, stage, lever, point, gradient, descent, *history, scale)
@@ -81,7 +86,7 @@ class LBFGS(Method):
         if state.trust is not None:
             step *= state.trust[:, None]
         point = state.point + step
-        z, rss, gradient = _evaluate(problem, state.stage, state.lever, point)
+        z, rss, gradient = _evaluate(self.sweep, problem, state.stage, state.lever, point)
         change = np.subtract(gradient, state.gradient, out=changes[:, slot])
 
         overlaps = np.matvec(steps, change)
@@ -144,18 +149,18 @@ def _favour_weak_modes(problem: Problem, state: QuasiNewton, descent: Array, cha
 
 
 def _evaluate(
-    problem: Problem, stage: Pointwise, lever: Array | None, point: Array
+    sweep: Sweep, problem: Problem, stage: Pointwise, lever: Array | None, point: Array
 ) -> tuple[Array, Array, Array]:
     k = len(point)
     if lever is None:
         z = point.view(problem.dtype).reshape(k, problem.modes, -1)
-        gradient, sums = problem.sweep(z, stage)
+        gradient, sums = sweep(problem, z, stage)
         return z, sums[0], gradient.reshape(k, -1).view(point.dtype)
     assert stage.parameters is not None
     parameters = stage.parameters.copy()
     parameters[:, 0] += lever * point[:, -1]
     z = point[:, :-1].copy().view(problem.dtype).reshape(k, problem.modes, -1)
-    gradient, sums = problem.sweep(z, stage._replace(parameters=parameters))
+    gradient, sums = sweep(problem, z, stage._replace(parameters=parameters))
     slope = (lever * sums[1] / 2).astype(point.dtype)
     return z, sums[0], np.column_stack([flat_real(gradient), slope])
 

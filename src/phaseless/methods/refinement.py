@@ -1,11 +1,13 @@
 """L-BFGS to any accuracy on a rounded copy of A, by iterative refinement."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from phaseless.arrays import Array, norms
+from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.problem import Problem
@@ -60,3 +62,28 @@ def descend(
             break
         systems, reach, anchor = systems[again], np.maximum(error, left)[again], True
     return out
+
+
+def minimise(
+    sweep: Callable[[Array, Pointwise], tuple[Array, Array]],
+    vector: Array,
+    problem: Problem,
+    max_iter: int,
+    slack: float = 1e-5,
+) -> tuple[Array, float]:
+    """The same loss over a vector that is no z, scaled to z's curvature. Also returns Σ misfit²."""
+
+    def counted(part: Problem, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        part.meter.passes += 1
+        return sweep(z, stage)
+
+    # Whoever watches expects estimates of x.
+    budget = problem.meter.budget
+    watch, budget.watch = budget.watch, None
+    problem, method = (
+        replace(problem, dtype=vector.dtype, modes=1),
+        LBFGS(memory=8, slack=slack, sweep=counted),
+    )
+    end = iterate(method, problem, vector[None, None], np.zeros(1), max_iter, ("z", "rss"))
+    budget.watch = watch
+    return end["z"][0, 0], float(end["rss"][0])

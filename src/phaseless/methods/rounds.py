@@ -1,21 +1,24 @@
 """Descent on an ill-conditioned instrument, in ever longer rounds while they pay."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.methods import newton
 from phaseless.methods.lbfgs import LBFGS
-from phaseless.methods.loop import iterate
-from phaseless.methods.refinement import descend
+from phaseless.methods.refinement import descend, minimise
 from phaseless.metrics import relative_error
 from phaseless.operators.instrument import Instrument
 from phaseless.operators.joint import PER_FRAME, Joint
 from phaseless.problem import Problem
 
 _ROUNDS = 20, 40, 80, 160, 320, 640, 1280, 1280  # each as long as all before it
-_WORTHWHILE = 0.85  # of the loss, which a round must get below to earn another
+
+
+def _has_paid(residual: float, earlier: float) -> bool:
+    """Whether a round earns another. A close fit has a true model behind it, and is worth more."""
+    return residual**2 < (0.85 if residual > 0.01 else 0.97) * earlier**2
 
 
 def _movement(problem: Problem, x: Array, earlier: Array) -> float:
@@ -25,16 +28,20 @@ def _movement(problem: Problem, x: Array, earlier: Array) -> float:
 def settle(problem: Problem, x: Array, tol: float) -> tuple[Array, float, bool]:
     """x, how far the last round moved it, and whether the loss has stopped falling."""
     z, goal, residual = problem.to_z(x), np.full(1, tol / 10), np.full(1, np.inf)
-    method = LBFGS(memory=10, slack=1e-6)
+    anchor, method = z, LBFGS(memory=10, slack=1e-6)
     for steps in _ROUNDS:
         end = descend(problem, z, goal, steps, lambda *stage: method, residual)
         x, earlier = problem.to_x(end.z), x
-        # A fit this close has a true model behind it, and is worth the wait.
-        worthwhile = _WORTHWHILE if end.residual[0] > 0.01 else 0.97
-        finished = end.finished[0] or end.residual[0] ** 2 > worthwhile * residual[0] ** 2
+        finished = end.finished[0] or not _has_paid(end.residual[0], residual[0])
+        z, residual = end.z, end.residual
+        # With a true model, descent that crawls on has soon spent what a factorisation costs.
+        crawling = residual[0] < (1e-4 if finished else 1e-3) and not end.finished[0]
+        spent = finished or 16 * steps >= problem.unknowns
+        if crawling and spent and not problem.nonnegative and newton.is_affordable(problem):
+            x, earlier = map(problem.to_x, newton.polish(problem, z, anchor, residual[0], tol / 10))
+            return x, _movement(problem, x, earlier), True
         if finished:
             break
-        z, residual = end.z, end.residual
     return x, _movement(problem, x, earlier), bool(finished)
 
 
@@ -46,27 +53,15 @@ def settle_jointly(
     core, fourier = instrument.in_own_basis()
     assert isinstance(core, Instrument)
     z = (x if fourier is None else fourier.forward(x))[0] / root
-    for steps in _ROUNDS[:6]:  # the scales of the unknowns are found anew for each
+    for steps in _ROUNDS[:7]:  # the scales of the unknowns are found anew for each
         before = z
         joint = Joint(core, z, names)
-        frame = replace(posed.frame, exact=joint, fast=joint)
-        # Whoever watches expects estimates of x, which this vector is not.
-        budget = posed.meter.budget
-        watch, budget.watch = budget.watch, None
-        problem = replace(posed, frame=frame, dtype=joint.dtype)
-        end = iterate(
-            LBFGS(memory=8, slack=1e-5),
-            problem,
-            np.zeros((1, 1, joint.shape[1])),
-            np.zeros(1),
-            steps,
-            ("z", "rss"),
-        )
-        budget.watch = watch
-        core, z = joint.at(end["z"])
-        if not 1e-11 * posed.m < end["rss"][0] < _WORTHWHILE * earlier:
+        vector, rss = minimise(joint.sweep, joint.origin, posed, steps)
+        core, z = joint.at(vector)
+        residual = np.sqrt(rss / posed.used[0])
+        if residual < 1e-6 or not _has_paid(residual, earlier):
             break
-        earlier = end["rss"][0]
+        earlier = residual
 
     pair = np.stack([z, before]) * root
     pair = pair if fourier is None else fourier.inverse(pair)

@@ -8,8 +8,12 @@ from phaseless.operators.convolution import Convolution
 from phaseless.operators.dense import Dense
 from phaseless.operators.fourier_ptychography import FourierPtychography
 from phaseless.operators.functions import check_adjoint
+from phaseless.operators.matrix_stack import MatrixStack
+from phaseless.operators.metasurface import Metasurface
 from phaseless.operators.multiplane import Multiplane
+from phaseless.operators.oversampled_fourier import OversampledFourier
 from phaseless.operators.ptychography import Ptychography
+from phaseless.operators.short_time_fourier import ShortTimeFourier
 from phaseless.operators.sparse import Sparse
 
 __all__ = [
@@ -18,9 +22,13 @@ __all__ = [
     "Convolution",
     "Dense",
     "FourierPtychography",
+    "MatrixStack",
+    "Metasurface",
     "Multiplane",
     "Operator",
+    "OversampledFourier",
     "Ptychography",
+    "ShortTimeFourier",
     "Sparse",
     "Stacked",
     "as_operator",

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape, floating, is_single, numeric
+from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import in_lanes
 from phaseless.operators.layout import Layout
@@ -17,6 +17,12 @@ from phaseless.operators.probing import estimate_energy
 
 if TYPE_CHECKING:
     from phaseless.operators.coordinates import Fourier
+
+
+class Pieces(NamedTuple):
+    operator: "Operator"  # of one piece
+    frames: Array  # (pieces, frames of each)
+    join: Callable[[Array], Array]  # from the pieces, each with a phase of its own, to x
 
 
 class Operator(ABC):
@@ -41,6 +47,18 @@ class Operator(ABC):
 
     faint = 0.0
     """Entries that get less than this share of the mean light count as not seen."""
+
+    rugged = False
+    """Descent nearly always ends in a local minimum, so reflections must search first."""
+
+    takes_real = False
+    """x is real unless the user says otherwise, although A is complex."""
+
+    states = 1
+    """How many mutually incoherent fields one x gives. A block then has that many for each."""
+
+    pixel_size: float | None = None
+    """Of x, in the user's unit of length."""
 
     @abstractmethod
     def forward_block(self, z: Array, rows: slice) -> Array:
@@ -69,16 +87,27 @@ class Operator(ABC):
     # What users call: shaped arrays, with or without batch axes.
 
     def forward(self, x: ArrayLike) -> Array:
-        """A x."""
+        """A x. Several `states` make an axis before those of the output."""
         x = numeric(x, "x")
         layout = self.layout(x.shape, self.input_shape, "x")
-        return layout.unstack(self._mapped(self.apply, layout.stack(x)), self.output_shape)
+        u = self._mapped(self.apply, layout.stack(x))
+        return layout.unstack(u, self._field_shape)
 
     def adjoint(self, u: ArrayLike) -> Array:
         """Aᴴ u."""
         u = numeric(u, "u")
-        layout = self.layout(u.shape, self.output_shape, "u")
-        return layout.unstack(self._mapped(self.apply_adjoint, layout.stack(u)), self.input_shape)
+        layout = self.layout(u.shape, self._field_shape, "u")
+        stack = layout.stack(u).reshape(-1, self.shape[0])
+        return layout.unstack(self._mapped(self.apply_adjoint, stack), self.input_shape)
+
+    def intensity(self, x: ArrayLike, reference: ArrayLike = 0) -> Array:
+        """|A x + reference|², as the detector sees it."""
+        y = abs2(self.forward(x) + np.asarray(reference))
+        return y if self.states == 1 else y.sum(axis=-len(self._field_shape))
+
+    @property
+    def _field_shape(self) -> Shape:
+        return self.output_shape if self.states == 1 else (self.states, *self.output_shape)
 
     def __matmul__(self, x: ArrayLike) -> Array:
         return self.forward(x)
@@ -107,19 +136,19 @@ class Operator(ABC):
         return self.dtype.kind == "c"
 
     def apply(self, z: Array) -> Array:
-        """A on the last axis."""
-        stack = z.reshape(-1, z.shape[-1])
+        """A on the last axis; the one before it grows by `states`."""
+        stack, shape = z.reshape(-1, z.shape[-1]), (*z.shape[:-2], -1, self.shape[0])
         blocks = self.blocks(len(stack))
         if blocks[0] == slice(0, self.shape[0]):
-            return self.forward_block(stack, blocks[0]).reshape(*z.shape[:-1], -1)
-        u = np.zeros((len(stack), self.shape[0]), z.dtype)
+            return self.forward_block(stack, blocks[0]).reshape(shape)
+        u = np.zeros((len(stack) * self.states, self.shape[0]), z.dtype)
 
         def lane(run: Sequence[slice]) -> None:
             for rows in run:
                 u[:, rows] = self.forward_block(stack, rows)
 
         self._in_lanes(lane, blocks)
-        return u.reshape(*z.shape[:-1], -1)
+        return u.reshape(shape)
 
     def apply_adjoint(self, u: Array) -> Array:
         """Aᴴ on the last axis."""
@@ -128,25 +157,27 @@ class Operator(ABC):
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
         """The second half of `sweep`, for a method that must see all of u = A z first."""
         stack = u.reshape(-1, u.shape[-1])
-        return self._gather(lambda rows: stack[:, rows].copy(), u, stage)
+        lead = *u.shape[:-2], u.shape[-2] // self.states
+        return self._gather(lambda rows: stack[:, rows].copy(), lead, u.dtype, stage)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         """Aᴴφ(A z) for z (systems, modes, n), and the sums of `Pointwise.apply`."""
         stack = z.reshape(-1, z.shape[2])
-        return self._gather(lambda rows: self.forward_block(stack, rows), z, stage)
+        return self._gather(
+            lambda rows: self.forward_block(stack, rows), z.shape[:2], z.dtype, stage
+        )
 
     def _gather(
-        self, field: Callable[[slice], Array], like: Array, stage: Pointwise | None
+        self, field: Callable[[slice], Array], lead: Shape, dtype: Any, stage: Pointwise | None
     ) -> tuple[Array, Array]:
-        lead = like.shape[:-1]
         vectors = prod(lead)
 
         def lane(run: Sequence[slice]) -> tuple[Array, Any]:
-            out, sums = np.zeros((vectors, self.shape[1]), like.dtype), None
+            out, sums = np.zeros((vectors, self.shape[1]), dtype), None
             for rows in run:
                 u = field(rows)
                 if stage is not None:
-                    part = stage.apply(u.reshape(*lead, -1), rows)
+                    part = stage.apply(u.reshape(lead[0], -1, u.shape[1]), rows)
                     sums = part if sums is None else sums + part
                 self.adjoint_block(u, rows, out)
             return out.reshape(*lead, -1), sums
@@ -190,6 +221,26 @@ class Operator(ABC):
     def is_linked(self) -> bool:
         """False if x is known to fall into parts that share no row, and so no phase."""
         return True
+
+    def is_unique(self) -> bool:
+        """False if many x, beyond the `twins`, are known to give each y."""
+        return True
+
+    def twins(self, x: Array, near: Array) -> Iterator[Array]:
+        """What gives the intensities of one x, but for a phase: of each kind, the closest."""
+        yield x
+
+    def conjugated(self, y: Array) -> Array | None:
+        """The intensities of conj(x), if those of x tell them."""
+        return None
+
+    def outline(self, y: Array) -> Array | None:
+        """A picture, shaped like x, that is bright wherever x may be, if y gives one."""
+        return None
+
+    def pieces(self) -> "Pieces | None":
+        """Overlapping parts of x that can each be found from a run of frames."""
+        return None
 
     def compact(self, vectors: int) -> tuple["Operator", Array]:
         """A cheaper, less precise B and row factors s with A ≈ diag(s) B; s may be short."""

@@ -9,6 +9,7 @@ from phaseless.arrays import Shape
 from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
 from phaseless.operators.functions import Functions
+from phaseless.operators.matrix_stack import MatrixStack
 from phaseless.operators.sparse import Sparse
 
 
@@ -22,6 +23,8 @@ def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(A):
         return Sparse(A)
     if not hasattr(A, "matvec"):
+        if len(shape := getattr(A, "shape", ())) == 3 and y_shape in (shape[:2], shape[1::-1]):
+            return MatrixStack(A, leading=y_shape == shape[:2])
         return Dense(A)
     inputs, outputs = (A.shape[1],), (A.shape[0],)
     if getattr(A, "dimsd", None) == y_shape:

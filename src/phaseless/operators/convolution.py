@@ -8,6 +8,7 @@ from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import CodedDiffraction
 from phaseless.operators.coordinates import Fourier
+from phaseless.operators.optics import warn_undersampled
 
 
 class Convolution(Operator):
@@ -37,6 +38,9 @@ class Convolution(Operator):
         )
         # Real kernels cannot tell x from its conjugate, which only a real operator declares.
         self.diagonal_gram = not self._real
+        passed = abs(self._on_spectrum.masks) > 1e-8 * abs(self._on_spectrum.masks).max()
+        if passed.sum() < 2 * passed.any(axis=0).sum():
+            warn_undersampled("the kernels pass each frequency less than twice; add a kernel")
 
     def in_own_basis(self) -> tuple[Operator, Fourier | None]:
         return (self, None) if self._real else (self._on_spectrum, self._fourier)

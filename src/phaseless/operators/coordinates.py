@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -54,6 +55,14 @@ class Diagonal:
         return self.scale**-2 / np.mean(self.scale**-2), None
 
 
+class Transform(Protocol):
+    """A unitary map of flat signals, on the last axis."""
+
+    def forward(self, x: Array, /) -> Array: ...
+
+    def inverse(self, coefficients: Array, /) -> Array: ...
+
+
 @dataclass(frozen=True)
 class Fourier:
     """The unitary transform of flat signals to their spectra."""
@@ -81,16 +90,16 @@ class Fourier:
 
 @dataclass(frozen=True)
 class DiagonalInSpectrum(Diagonal):
-    fourier: Fourier
+    transform: Transform
 
     def expand(self, w: Array) -> Array:
-        return self.fourier.inverse(super().expand(w))
+        return self.transform.inverse(super().expand(w))
 
     def expand_adjoint(self, g: Array) -> Array:
-        return super().expand_adjoint(self.fourier.forward(g))
+        return super().expand_adjoint(self.transform.forward(g))
 
     def reduce(self, x: Array) -> Array:
-        return super().reduce(self.fourier.forward(x))
+        return super().reduce(self.transform.forward(x))
 
 
 @dataclass(frozen=True)
@@ -136,3 +145,40 @@ class Basis:
         squares, axes = np.linalg.eigh(unit.conj().T @ unit)
         variances = 1 / np.maximum(squares, 1e-14 * squares[-1])
         return variances / variances.mean(), axes
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`inner` leads to the coordinates of a subspace, and the orthonormal `outer` on to x."""
+
+    outer: "Columns"
+    inner: "Columns"
+
+    @property
+    def width(self) -> int:
+        return self.inner.width
+
+    @cached_property
+    def seen(self) -> Array:
+        """What lies outside the subspace is known, and so as good as seen."""
+        return self.outer.expand(~self.inner.seen[None] * 1.0)[0] == 0
+
+    def expand(self, w: Array) -> Array:
+        return self.outer.expand(self.inner.expand(w))
+
+    def expand_adjoint(self, g: Array) -> Array:
+        return self.inner.expand_adjoint(self.outer.expand_adjoint(g))
+
+    def reduce(self, x: Array) -> Array:
+        return self.inner.reduce(self.outer.expand_adjoint(x))
+
+    @property
+    def mean_square(self) -> float:
+        return self.inner.mean_square
+
+    @property
+    def isotropic_prior(self) -> tuple[Array, Array | None]:
+        return self.inner.isotropic_prior
+
+
+Columns: TypeAlias = Diagonal | Basis | Chain

@@ -69,6 +69,7 @@ class FourierPtychography(Microscope):
             1j * finite(defocus, "defocus", ()).real * defocus_phase(physical, wavelength)
         )
         self.parameters["pupil"], self._scale = pupil * blur, 1 / factor
+        self.pixel_size = float(pixel_size) / factor
         if na / wavelength > 1 / (2 * pixel_size):
             warn_undersampled(f"this na needs pixels of at most {wavelength / (2 * na):.3g}")
 

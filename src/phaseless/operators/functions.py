@@ -72,9 +72,9 @@ def check_adjoint(operator: Operator) -> None:
     rng = fixed_rng()
     m, n = operator.shape
     double = floating(single=False, is_complex=operator.is_complex)
-    x, u = gaussian(rng, (2, n), double), gaussian(rng, (2, m), double)
+    x, u = gaussian(rng, (2, 1, n), double), gaussian(rng, (2, operator.states, m), double)
     image, back = operator.apply(x), operator.apply_adjoint(u)
-    left, right = np.vecdot(u, image), np.vecdot(back, x)
+    left, right = np.vecdot(u, image).sum(axis=1), np.vecdot(back, x)[:, 0]
     allowed = 1e-3 * np.linalg.norm(image)
     if np.linalg.norm(left - right) <= allowed:
         return

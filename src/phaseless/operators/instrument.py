@@ -40,7 +40,7 @@ class Instrument(Operator):
 
     @abstractmethod
     def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
-        """(frames, *window), without the gains."""
+        """(frames, *window) without the gains; with several `states`, those come first."""
 
     @abstractmethod
     def propagate(self, waves: Array, frames: slice) -> Array:
@@ -52,15 +52,15 @@ class Instrument(Operator):
 
     @abstractmethod
     def slope(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
-        """The gradient in a parameter, given `back`, the gradient in the waves of these frames."""
+        """The gradient in a parameter, given `back`, that in the waves of `filters`' shape."""
 
     @abstractmethod
     def stiffness(self, name: str, windows: Array, frames: slice) -> Array:
         """About how much Σ|u|² a unit change in each entry of a parameter makes in these frames."""
 
-    def start(self, y: Array, used: Array, refined: Collection[str]) -> Array:
-        """An x from the frames y, up to a factor."""
-        return np.ones(self.input_shape, complex)
+    def starts(self, y: Array, used: Array, refined: Collection[str]) -> Iterator[Array]:
+        """Guesses of x from the frames y, up to a factor. The one that fits best is taken."""
+        yield np.ones(self.input_shape, complex)
 
     def stages(self) -> Iterator[Array]:
         """Flags of the frames to fit first, each time more of them."""
@@ -94,10 +94,12 @@ class Instrument(Operator):
         return twin, np.ones(1)
 
     def filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        """(states, frames, *window)."""
         key = frames.start, frames.stop, dtype
         if key not in self._kept:
             gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
-            self._kept[key] = self.make_filters(frames, dtype) * gains
+            filters = self.make_filters(frames, dtype) * gains
+            self._kept[key] = filters.reshape(self.states, -1, *self.window)
         return self._kept[key]
 
     def frames_of(self, rows: slice) -> slice:
@@ -106,7 +108,10 @@ class Instrument(Operator):
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         count = len(self.in_use)
-        size, work = self.shape[0] // count, count * vectors * self.window[0] * self.window[1]
+        size, work = (
+            self.shape[0] // count,
+            count * vectors * self.states * self.window[0] * self.window[1],
+        )
         cuts = {run.start for run in split_evenly(count, work // _BLOCK)}
         edges = sorted({*cuts, *(np.flatnonzero(np.diff(self.in_use)) + 1).tolist(), count})
         return [slice(a * size, b * size) for a, b in pairwise(edges) if self.in_use[a]]
@@ -127,17 +132,18 @@ class Instrument(Operator):
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         frames = self.frames_of(rows)
-        grid, filters = z.reshape(-1, *self.input_shape), self.filters(frames, z.dtype)
+        grid, filters = z.reshape(-1, 1, *self.input_shape), self.filters(frames, z.dtype)
         waves = np.empty((len(z), *filters.shape), z.dtype)
         for index, place in enumerate(self._places(frames)):
-            np.multiply(grid[place], filters[index], out=waves[:, index])
-        return np.ascontiguousarray(self.propagate(waves, frames)).reshape(len(z), -1)
+            np.multiply(grid[place], filters[:, index], out=waves[:, :, index])
+        return np.ascontiguousarray(self.propagate(waves, frames)).reshape(len(z) * self.states, -1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         frames = self.frames_of(rows)
-        waves = self.backpropagate(u.reshape(len(u), -1, *self.output_shape[1:]), frames)
+        fields = u.reshape(len(out), self.states, -1, *self.output_shape[1:])
+        waves = self.backpropagate(fields, frames)
         waves *= self.filters(frames, u.dtype).conj()
-        self.scatter(waves, frames, out)
+        self.scatter(waves[:, 0] if self.states == 1 else waves.sum(axis=1), frames, out)
 
     @cached_property
     def row_energy(self) -> Array:
@@ -148,7 +154,8 @@ class Instrument(Operator):
         total = np.zeros((1, self.shape[1]))
         share = np.prod(self.output_shape[1:]) / np.prod(self.window)
         for frames in map(self.frames_of, self.blocks(1)):
-            self.scatter(abs2(self.filters(frames, np.dtype(np.complex64)))[None], frames, total)
+            light = abs2(self.filters(frames, np.dtype(np.complex64))).sum(axis=0, keepdims=True)
+            self.scatter(light, frames, total)
         return total[0] * share * weight.mean()
 
     def mixups(self) -> Iterator[Any]:

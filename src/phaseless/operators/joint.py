@@ -7,19 +7,14 @@ import numpy as np
 from phaseless.arrays import Array, abs2
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import in_lanes
-from phaseless.operators.base import Operator, add_lanes
+from phaseless.operators.base import add_lanes
 from phaseless.operators.instrument import Instrument
 
 PER_FRAME = "gains", "shifts"
 
 
-class Joint(Operator):
-    """The vector holds changes from a base point, each scaled to the same curvature.
-
-    This is no linear map: only `sweep` has a meaning, as the gradient of the loss.
-    """
-
-    threaded = True
+class Joint:
+    """The vector holds changes from a base point, each scaled to the same curvature."""
 
     def __init__(self, instrument: Instrument, base: Array, names: Collection[str]) -> None:
         self.instrument, self.names = instrument, tuple(names)
@@ -29,10 +24,8 @@ class Joint(Operator):
             windows = instrument.windows(self.base["z"], frames)[0]
             for name in names:
                 if name == "gains":
-                    part = (
-                        abs2(windows * instrument.filters(frames, windows.dtype)).sum(axis=(1, 2))
-                        / 2
-                    )
+                    waves = windows * instrument.filters(frames, windows.dtype)
+                    part = abs2(waves).sum(axis=(0, 2, 3)) / 2
                 else:
                     part = instrument.stiffness(name, windows, frames)
                 stiffness[name][frames if name in PER_FRAME else ...] += part
@@ -42,8 +35,7 @@ class Joint(Operator):
             floor = 0.01 * values.mean() if name in ("z", "probe") else 1e-9 * values.max() + 1e-30
             self.scales[name] = np.sqrt(instrument.shape[0] / (values + floor)).astype(np.float32)
         self.edges = np.cumsum([scale.size for scale in self.scales.values()])
-        self.input_shape, self.output_shape = (int(self.edges[-1]),), instrument.output_shape
-        self.dtype = np.dtype(np.complex64)
+        self.origin = np.zeros(self.edges[-1], np.complex64)
 
     def at(self, vector: Array) -> tuple[Instrument, Array]:
         values = {}
@@ -57,10 +49,11 @@ class Joint(Operator):
         return self.instrument.replace(**values), z
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        """The gradient of the loss in the vector z, with the sums of `Pointwise.apply`."""
         instrument, unknown = self.at(z)
 
         def lane(run: Sequence[slice]) -> tuple[Array, Array]:
-            out, sums = np.zeros(self.shape[1], z.dtype), np.zeros((2, 1))
+            out, sums = np.zeros(z.size, z.dtype), np.zeros((2, 1))
             parts = np.split(out, self.edges[:-1])
             slopes = {
                 n: part.reshape(self.scales[n].shape)
@@ -73,9 +66,10 @@ class Joint(Operator):
                     instrument.filters(frames, z.dtype),
                 )
                 fields = np.ascontiguousarray(instrument.propagate(windows * filters, frames))
-                sums += stage.apply(fields.reshape(1, 1, -1), rows)
+                sums += stage.apply(fields.reshape(1, len(fields), -1), rows)
                 back = instrument.backpropagate(fields, frames)
                 pulled = back * filters.conj()
+                pulled = pulled[0] if len(pulled) == 1 else pulled.sum(axis=0)
                 instrument.scatter(pulled[None], frames, slopes["z"])
                 for name in self.names:
                     if name == "gains":
@@ -88,9 +82,3 @@ class Joint(Operator):
             return out.reshape(z.shape), sums
 
         return add_lanes(in_lanes(lane, instrument.blocks(1)))
-
-    def forward_block(self, z: Array, rows: slice) -> Array:
-        raise NotImplementedError
-
-    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        raise NotImplementedError

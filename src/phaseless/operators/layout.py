@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
+
 from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
 
@@ -37,7 +39,14 @@ class Layout:
             return array.reshape(self.systems, -1)
         return array.reshape(-1, self.systems).T
 
+    def stack_modes(self, array: Array) -> Array:
+        """(systems, modes, entries), of an array whose last axis counts modes."""
+        return np.stack([self.stack(mode) for mode in np.moveaxis(array, -1, 0)], axis=1)
+
     def unstack(self, stack: Array, core: Shape) -> Array:
+        """The inverse of either."""
+        if stack.ndim == 3:
+            return np.stack([self.unstack(mode, core) for mode in stack.swapaxes(0, 1)], axis=-1)
         if self.leading:
             return stack.reshape(self.batch + core)
         return stack.T.reshape(core + self.batch)

@@ -61,11 +61,11 @@ class Microscope(Instrument):
             return shift_slope(windows * self.filters(frames, back.dtype), back, self.grid)
         gains = np.sqrt(self.parameters["gains"][frames]).astype(back.dtype)
         others = windows * self._beside_pupil(frames, back.dtype)
-        return self.aperture * np.tensordot(gains, back * others.conj(), 1)
+        return self.aperture * np.tensordot(gains, back[0] * others.conj(), 1)
 
     def stiffness(self, name: str, windows: Array, frames: slice) -> Array:
         if name == "shifts":
-            energy = abs2(2 * np.pi * windows * self.filters(frames, windows.dtype))
+            energy = abs2(2 * np.pi * windows * self.filters(frames, windows.dtype)[0])
             return np.column_stack([np.sum(energy * f**2, axis=(1, 2)) for f in self.grid])
         return abs2(windows * self.transfer(frames, windows.dtype)).sum(axis=0)
 

@@ -43,6 +43,7 @@ class Multiplane(Microscope):
         positive(wavelength=wavelength, pixel_size=pixel_size, na=1 if na is None else na)
         padded = tuple(next_fast_len(size + 2 * -(-size // 8)) for size in shape)
         super().__init__(shape, padded, padded, np.zeros((len(self.distances), 2), int))
+        self.pixel_size = float(pixel_size)
         self.fourier, self.grid = Fourier(padded, centred=False), frequencies(padded)
         self._camera: Any = (
             ...,
@@ -85,7 +86,7 @@ class Multiplane(Microscope):
         padded[self._camera] = fields
         return fft(padded)
 
-    def start(self, y: Array, used: Array, refined: Collection[str]) -> Array:
+    def starts(self, y: Array, used: Array, refined: Collection[str]) -> Iterator[Array]:
         """Transport of intensity: each frequency from the planes where its contrast is linear."""
         planes = np.flatnonzero(self.in_use)
         planes = planes[self.distances[planes].argsort()]
@@ -93,10 +94,18 @@ class Multiplane(Microscope):
         for frame, k in zip(self.crop(contrast), planes, strict=True):
             np.copyto(frame, y[k] / (y[k].mean(where=used[k]) or 1) - 1, where=used[k])
         drift = _drift(self.crop(contrast), self.distances[planes])
+        spectra = fft(contrast.astype(np.complex64))
+        # Diffraction alone can pass for a drift.
+        yield self._transported(spectra, self.distances[planes])
+        spectra *= ramps(-np.outer(self.distances[planes], drift), self.grid, spectra.dtype)
+        x = self._transported(spectra, self.distances[planes])
+        # Unless shifts are fitted, only a tilted beam explains a steady drift.
+        tilt = drift * self._tilt * ("shifts" not in refined)
+        yield x * np.exp(2j * np.pi * np.tensordot(tilt, np.indices(self.window), 1))
 
+    def _transported(self, spectra: Array, distances: Array) -> Array:
         sums: Any = [0] * 5
-        for picture, distance in zip(contrast, self.distances[planes], strict=True):
-            spectrum = fft(picture) * ramps(-distance * drift[None], self.grid, np.dtype("F"))[0]
+        for spectrum, distance in zip(spectra, distances, strict=True):
             angle = (-distance * self._phase).astype(np.float32)
             weight = np.exp(-np.minimum(angle**2, 60))
             terms = 1, angle, angle**2, spectrum, angle * spectrum
@@ -107,8 +116,6 @@ class Multiplane(Microscope):
         determinant = 2 * (count * second - first**2)
         logarithm = ifft(self.aperture * (second * level - first * slope) / determinant).real
         phase = ifft(self.aperture * (count * slope - first * level) / determinant).real
-        if "shifts" not in refined:  # then only a tilted beam explains a steady drift
-            phase = phase + 2 * np.pi * np.tensordot(drift * self._tilt, np.indices(self.window), 1)
         return np.exp(np.clip(logarithm, -2, 1) + 1j * phase)
 
     def stages(self) -> Iterator[Array]:

@@ -26,7 +26,7 @@ def ramps(shifts: Array, grid: Sequence[Array], dtype: np.dtype[Any]) -> Array:
 
 def shift_slope(spectra: Array, back: Array, grid: Sequence[Array]) -> Array:
     """The gradient (frames, 2) in the shifts of `ramps`, from that in the shifted spectra."""
-    turning = 2 * np.pi * (spectra * back.conj()).imag
+    turning = 2 * np.pi * (spectra * back.conj()).imag.sum(axis=0)  # over the states
     return np.column_stack([turning.sum(axis=2 - i) @ grid[i].ravel() for i in range(2)])
 
 

@@ -1,6 +1,7 @@
 """A probe, scanned over an object."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import Array, Shape, abs2
 from phaseless.errors import InputError
 from phaseless.operators.coded_diffraction import centring_ramp
+from phaseless.operators.functions import as_shape
 from phaseless.operators.instrument import Instrument
 from phaseless.operators.optics import (
     defocus_phase,
@@ -30,8 +32,10 @@ class Ptychography(Instrument):
     `shape` is that of one frame and of the probe, and `pixel_size` a pixel of x. `positions` are
     (row, column), with fractions of pixels; the least of each is at the edge of x. Without
     `distance` the camera is in the far field, with zero frequency mid-frame. Without a `probe`,
-    `solve` finds one.
+    `solve` finds one, of so many incoherent `modes`; several are stacked along a first axis.
     """
+
+    probe_is_fitted = False
 
     def __init__(
         self,
@@ -41,6 +45,7 @@ class Ptychography(Instrument):
         probe: ArrayLike | None = None,
         distance: float | None = None,
         wavelength: float | None = None,
+        modes: int = 1,
     ) -> None:
         shape = frame_shape(shape)
         positive(pixel_size=pixel_size)
@@ -54,9 +59,14 @@ class Ptychography(Instrument):
         corners = np.rint(places).astype(int)
         super().__init__(shape, shape, tuple((corners.max(axis=0) + shape).tolist()), corners)
         self._fractions, self.grid = places - corners, frequencies(shape)
-        self.probe_is_known = probe is not None
-        probe = np.ones(shape) if probe is None else finite(probe, "probe", shape)
-        self.parameters["probe"] = probe.astype(complex)
+        self.pixel_size, self.probe_is_known = float(pixel_size), probe is not None
+        (self.states,) = as_shape(modes, "modes")
+        if probe is None:
+            probe = np.ones(shape if modes == 1 else (modes, *shape))
+        probe = finite(probe, "probe", (None, *shape) if np.ndim(probe) == 3 else shape)
+        self.parameters["probe"], self.states = probe.astype(complex), probe.size // prod(shape)
+        if modes not in (1, self.states):
+            raise InputError(f"modes is {modes}, but the probe has {self.states}. Leave modes out.")
         self._transfer = None
         if distance is not None:
             positive(wavelength=np.nan if wavelength is None else wavelength)
@@ -88,7 +98,7 @@ class Ptychography(Instrument):
         spectrum = self._kept_array(
             ("probe", dtype), lambda: fft(self.parameters["probe"].astype(dtype))
         )
-        return spectrum * self._ramps(frames, dtype)
+        return spectrum[..., None, :, :] * self._ramps(frames, dtype)
 
     def _back_to_camera(self, frames: slice, dtype: np.dtype[Any]) -> Array:
         """In the near field, the picture must move back by as much."""
@@ -119,7 +129,8 @@ class Ptychography(Instrument):
         gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
         in_spectra = fft(back * (windows * (gains * self._centring(dtype))).conj())
         if name == "probe":
-            return ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=0))
+            slope = ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=1))
+            return slope.reshape(self.parameters["probe"].shape)
         slope = shift_slope(self._spectra(frames, dtype), in_spectra, self.grid)
         if self._transfer is not None:
             slope -= shift_slope(
@@ -130,7 +141,7 @@ class Ptychography(Instrument):
     def stiffness(self, name: str, windows: Array, frames: slice) -> Array:
         if name == "probe":
             return abs2(windows).sum(axis=0)
-        light = abs2(self.filters(frames, windows.dtype))
+        light = abs2(self.filters(frames, windows.dtype)).sum(axis=0)
         steps = (
             abs2(windows - np.roll(windows, 1, axis)) + 0.01 * abs2(windows) for axis in (1, 2)
         )
@@ -146,21 +157,63 @@ class Ptychography(Instrument):
             probe = np.fft.fftshift(ifft(np.fft.ifftshift(amplitude)))
         else:
             probe = ifft(fft(amplitude) * self._transfer.conj())
-        twin = self.replace(probe=probe)
+        twin = self.replace(probe=probe if self.states == 1 else _modes_like(probe, self.states))
         twin.probe_is_known = True
         return twin, ("probe",)
 
     def gauged(self, x: Array, names: Collection[str]) -> tuple[Instrument, Array]:
-        """Weighted by the light that it gets, x has unit mean square and no mean phase ramp."""
+        """Weighted by the light that it gets, x has unit mean square and no mean phase ramp.
+
+        The modes of the probe are orthogonal, and the strongest comes first.
+        """
         if "probe" not in names:
             return self, x
         light = self.column_energy(np.ones(1)).reshape(self.input_shape)
         scale, probe = np.sqrt(np.sum(light * abs2(x)) / light.sum()), self.parameters["probe"]
         if self._transfer is None:  # in the near field, the frame's edges pin the ramp
-            tilt = [np.angle(np.sum(light * x * np.roll(x, 1, axis).conj())) for axis in (0, 1)]
-            x = x * np.exp(-1j * np.tensordot(tilt, np.indices(x.shape), 1))
-            probe = probe * np.exp(1j * np.tensordot(tilt, np.indices(probe.shape), 1))
-        return self.replace(probe=probe * scale), x / scale
+            tilt = _tilt(x, light)
+            x, probe = x * _ramp(-tilt, x.shape), probe * _ramp(tilt, self.window)
+        if self.states > 1:
+            _, sizes, modes = np.linalg.svd(probe.reshape(self.states, -1), full_matrices=False)
+            probe = (sizes[:, None] * modes).reshape(probe.shape)
+        twin = self.replace(probe=probe * scale)
+        twin.probe_is_fitted = True
+        return twin, x / scale
+
+    def twins(self, x: Array, near: Array) -> Iterator[Array]:
+        """A fitted probe can take over a scale, a shift and, in the far field, a phase ramp."""
+        yield x
+        if not self.probe_is_fitted:
+            return
+        light = self.column_energy(np.ones(1)).reshape(x.shape)
+        first, second = ((a - np.average(a, weights=light)) * light for a in (abs(x), abs(near)))
+        overlap = ifft(fft(second + 0j) * fft(first + 0j).conj()).real
+        for shift in {(0, 0), np.unravel_index(overlap.argmax(), x.shape)}:
+            moved = np.roll(x, shift, (0, 1))
+            if self._transfer is None:
+                moved = moved * _ramp(-_tilt(moved * near.conj(), light), x.shape)
+            yield moved * (np.vdot(moved, light * near) / (np.vdot(moved, light * moved) or 1))
+
+
+def _tilt(x: Array, weight: Array) -> Array:
+    """The mean step in phase along each axis."""
+    return np.angle([np.sum(weight * x * np.roll(x, 1, axis).conj()) for axis in (0, 1)])
+
+
+def _ramp(tilt: Array, shape: Shape) -> Array:
+    return np.exp(1j * np.tensordot(tilt, np.indices(shape), 1))
+
+
+def _modes_like(probe: Array, count: int) -> Array:
+    """A probe that jitters or wanders has further modes like itself times low polynomials."""
+    light, places = abs2(probe) / abs2(probe).sum(), np.indices(probe.shape)
+    rows, columns = places - np.sum(light * places, axis=(1, 2), keepdims=True)
+    powers = [(i, order - i) for order in range(count) for i in range(order + 1)][:count]
+    modes = np.linalg.qr(np.transpose([(probe * rows**i * columns**j).ravel() for i, j in powers]))[
+        0
+    ]
+    sizes = np.linalg.norm(probe) * np.r_[1, np.full(count - 1, 0.2)]
+    return (modes * sizes).T.reshape(count, *probe.shape)
 
 
 def _gaps(places: Array) -> Array:

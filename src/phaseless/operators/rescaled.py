@@ -8,19 +8,19 @@ import numpy as np
 from phaseless.arrays import Array, floating, is_single
 from phaseless.backends.pointwise import Pointwise
 from phaseless.operators.base import Operator
-from phaseless.operators.coordinates import Basis, Diagonal
+from phaseless.operators.coordinates import Basis, Columns, Diagonal
 
 
 class Rescaled(Operator):
     """diag(rows) · inner · columns, with the inner operator's own sweep."""
 
     def __init__(
-        self, inner: Operator, rows: Array | None = None, columns: Diagonal | Basis | None = None
+        self, inner: Operator, rows: Array | None = None, columns: Columns | None = None
     ) -> None:
         self.inner, self.columns = inner, columns
         self.rows = None if rows is None else inner.per_row(rows)
-        self.threaded = inner.threaded
-        self.has_entries = inner.has_entries and isinstance(columns, Diagonal) and rows is None
+        self.threaded, self.states = inner.threaded, inner.states
+        self.has_entries = inner.has_entries and type(columns) is Diagonal and rows is None
         self.output_shape = (inner.shape[0],)
         self.input_shape = (inner.shape[1] if columns is None else columns.width,)
         single = is_single(inner.working_dtype) and not isinstance(columns, Basis)
@@ -32,13 +32,16 @@ class Rescaled(Operator):
 
     @cached_property
     def row_energy(self) -> Array:
-        if (
-            self.rows is None
-            and isinstance(self.columns, Diagonal)
-            and self.columns.scale.size == 1
-        ):
-            return self.inner.row_energy * self.columns.mean_square
+        columns = self.columns
+        if self.rows is None and isinstance(columns, Diagonal) and columns.scale.size == 1:
+            return self.inner.row_energy * columns.mean_square
         return super().row_energy
+
+    def column_energy(self, weight: Array) -> Array:
+        if self.columns is None or type(self.columns) is not Diagonal:
+            return super().column_energy(weight)
+        weight = weight if self.rows is None else self.per_row(weight) * self.rows**2
+        return self.columns.expand_adjoint(self.inner.column_energy(weight)) * self.columns.scale
 
     def to_matrix(self) -> Array:
         if self.has_entries and self.columns is not None:

@@ -1,0 +1,175 @@
+"""Where descent always sticks: reflections from one start after another, until two agree."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from phaseless.answers import Answers, Model
+from phaseless.arrays import Array, power_of
+from phaseless.auto.settled import distrust, record_settled
+from phaseless.conditioning import Prepared
+from phaseless.conditioning.subspace import Within, on_support
+from phaseless.job import Job
+from phaseless.measurements import Chunk
+from phaseless.meter import Budget
+from phaseless.methods.constrained import HPR
+from phaseless.methods.loop import iterate
+from phaseless.methods.refinement import descend
+from phaseless.methods.rounds import settle
+from phaseless.metrics import relative_error
+from phaseless.operators.base import Pieces
+from phaseless.operators.symmetry import nearest_twin
+from phaseless.priors.knowledge import Knowledge
+from phaseless.priors.sparse import largest
+from phaseless.priors.support import wrapped
+from phaseless.problem import Problem
+
+_LENGTHS = 400, 400, 600, 800, 1200, 1600, 2400, 3200  # of the searches
+_MET = 3e-3  # the gap at which descent takes over
+_SAME = 0.2  # searches that end so close have found one object
+_WRAP_EVERY = 20
+
+
+class _End(NamedTuple):
+    job: Job  # with the constraints that the search ended on
+    x: Array
+    residual: float
+    moved: float
+    finished: bool
+
+
+def shows_real(job: Job) -> bool:
+    """Whether y has, to rounding, the symmetry that a real x gives it."""
+    chunk = job.measurements.chunk(np.arange(1)) if job.operator.rugged else None
+    if chunk is None:
+        return False
+    y = np.where(True if chunk.used is None else chunk.used, chunk.y, np.nan)
+    y = np.sqrt(abs(y)).reshape(job.operator.output_shape)
+    mirrored = job.operator.conjugated(y)
+    if mirrored is None or np.isnan(y - mirrored).mean() > 0.5:
+        return False
+    return bool(np.nansum((y - mirrored) ** 2) < 1e-10 * np.nansum(y**2))
+
+
+def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
+    budget, model, ends = job.budget(), answers.model, []
+    if job.knowledge.smoothers:
+        job = replace(job, prepared=on_support(job.prepared, job.knowledge.support))
+    for attempt, steps in enumerate(_LENGTHS):
+        # A real picture is seldom negative, and is found far sooner if that is taken for granted.
+        hopeful = model.real and len(job.operator.input_shape) > 1 and attempt % 2 == 0
+        own = replace(job.assumed, nonnegative=job.domain == "nonnegative" or hopeful)
+        ends.append(_search(replace(job, assumed=own), model, chunk, budget, attempt, steps))
+        best, *others = sorted(ends, key=lambda end: end.residual)
+        peers = [end for end in others if end.residual < 1.1 * best.residual]
+        gap = min((_distance(job, end.x, best.x) for end in peers), default=2**0.5)
+        exact = best.residual < max(job.assumed.tol, 1e-7)
+        # So close a fit is more often a faint defect in exact data than the noise.
+        agreed = gap < _SAME and (best.residual > _MET or attempt >= 3)
+        if exact or agreed or budget.iterations_left <= 0:
+            break
+    moved = best.moved if exact else max(best.moved, gap / 2 * (gap < _SAME))
+    record_settled(best.job, chunk, budget, best.x, moved, best.finished, answers)
+    if not exact and gap >= _SAME:
+        distrust(answers, chunk.systems, gap, "lost")
+
+
+def _distance(job: Job, x: Array, other: Array) -> float:
+    return float(relative_error(nearest_twin(job.operator, x, other), other.ravel()))
+
+
+def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, steps: int) -> _End:
+    def pose(job: Job) -> Problem:
+        return model.pose(job, job.prepared.frame(model.real, 1), chunk, budget)
+
+    problem, pieces = pose(job), job.operator.pieces()
+    constraint = _Constraint(job, problem, chunk)
+    if job.start_is_given and attempt == 0:
+        z = job.start(problem, job.rng)
+    elif pieces is not None:
+        z = problem.to_z(_joined(job, model, chunk, budget, pieces, steps))
+    else:
+        z = problem.random(job.rng)
+        z = abs(z).astype(z.dtype) if problem.nonnegative else z
+    x = _reflected(problem, constraint, z, steps)
+    if job.knowledge.shrink_wrap:
+        # The tight wrap has cut off the object's faint edge, which a wider one lets back in.
+        job = replace(job, prepared=constraint.around(x), knowledge=Knowledge())
+        problem = pose(job)
+        x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), steps)
+    x, moved, finished = settle(problem, x, job.assumed.tol)
+    return _End(job, x, problem.residual(problem.to_z(x), precise=True)[0], moved, finished)
+
+
+def _reflected(problem: Problem, constraint: "_Constraint", z: Array, steps: int) -> Array:
+    end = iterate(HPR(constraint), problem, z, np.full(1, _MET), steps, ("closest",))
+    return problem.to_x(end["closest"])
+
+
+def _joined(
+    job: Job, model: Model, chunk: Chunk, budget: Budget, pieces: Pieces, steps: int
+) -> Array:
+    """All the pieces as one batch, each from its own random start."""
+
+    def cut(values: Array | None) -> Array | None:
+        frames = None if values is None else values.reshape(job.operator.output_shape)
+        return None if frames is None else frames[pieces.frames].reshape(len(pieces.frames), -1)
+
+    y, systems = cut(chunk.y), np.repeat(chunk.systems, len(pieces.frames))
+    assert y is not None
+    own, frame = Budget(), Prepared(pieces.operator).frame(model.real, len(y))
+    problem = model.pose(job, frame, Chunk(systems, y, cut(chunk.used), cut(chunk.censored)), own)
+    z, least = problem.random(job.rng), np.full(len(y), np.inf)
+    for _ in range(4):
+        lost = least > max(
+            3 * np.quantile(least[least < np.inf], 0.25) if least.min() < np.inf else 0, 1e-4
+        )
+        part = problem.take(lost)
+        met = np.full(len(part.y), 0.02)
+        end = iterate(HPR(beta=0.9), part, part.random(job.rng), met, steps // 3, ("closest",))
+        fit = descend(part, end["closest"], 0 * met + max(job.assumed.tol, 1e-6), 200)
+        better = np.flatnonzero(lost)[fit.residual < least[lost]]
+        z[better] = fit.z[fit.residual < least[lost]]
+        least[lost] = np.minimum(least[lost], fit.residual)
+        if least.max() <= max(3 * np.quantile(least, 0.25), 1e-4):
+            break
+    work = sum(meter.passes * len(meter.systems) for meter in own.meters) * y.shape[1]
+    model.pose(job, frame, Chunk(chunk.systems, y[:1], None), budget).meter.passes += (
+        work / chunk.y.size
+    )
+    return pieces.join(problem.to_x(z))[None]
+
+
+class _Constraint:
+    """Projects z onto what is known of it, and draws a shrink-wrap tighter on the way."""
+
+    def __init__(self, job: Job, problem: Problem, chunk: Chunk) -> None:
+        self.job, self.problem, sparse = job, problem, job.knowledge.sparse
+        self.k = None if sparse is None or sparse.basis is not None else sparse.k
+        self.allowed: Array | None = None
+        outline = job.operator.outline(chunk.y.reshape(job.operator.output_shape))
+        if job.knowledge.shrink_wrap and job.knowledge.support is None and outline is not None:
+            self.allowed = wrapped(outline, 1, 0.02).ravel()
+
+    def __call__(self, z: Array, iteration: int) -> Array:
+        if self.problem.nonnegative:
+            z = np.maximum(z, 0)
+        if self.k is not None:
+            z = z * largest(power_of(z), self.k)[:, None]
+        if self.job.knowledge.shrink_wrap and iteration % _WRAP_EVERY == 0:
+            blur = max(3 * 0.9 ** (iteration / _WRAP_EVERY), 1.5)
+            x = self.problem.to_x(z if self.allowed is None else z * self.allowed)
+            flags = wrapped(x.reshape(self.job.operator.input_shape), blur, 0.08)
+            self.allowed = self.problem.to_z(flags.reshape(1, -1) * 1.0)[0, 0] != 0
+        return z if self.allowed is None else z * self.allowed
+
+    def around(self, x: Array) -> Prepared:
+        """With a margin, which must hold the object's faint edge."""
+        flags, prepared = (
+            wrapped(x.reshape(self.job.operator.input_shape), 2, 0.003),
+            self.job.prepared,
+        )
+        if isinstance(prepared, Within):
+            flags = prepared.subspace.expand_adjoint(flags.ravel() * 1.0) > 0
+        return on_support(prepared, flags)

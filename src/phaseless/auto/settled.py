@@ -1,0 +1,60 @@
+"""The verdict on an x that a search of its own has found, where other starts would mean nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from phaseless.answers import Answers
+from phaseless.arrays import Array
+from phaseless.auto.record import record
+from phaseless.auto.run import Run
+from phaseless.diagnostics.verdict import Status
+from phaseless.job import Job
+from phaseless.measurements import Chunk
+from phaseless.meter import Budget
+
+_OVERFITTED = 0.15  # local minima of sparse and low-rank fits show more
+
+
+def record_settled(
+    job: Job, chunk: Chunk, budget: Budget, x: Array, moved: float, finished: bool, answers: Answers
+) -> None:
+    """For one system of an ill-conditioned A, whose x has lately `moved` so far."""
+    noise = job.assumed.noise
+    noise = replace(noise, outliers=bool(noise.outliers))  # only if asked: misfit would pass for it
+    job = replace(job, assumed=replace(job.assumed, noise=noise, instrument=True))
+    run = Run(job, answers.model, chunk, budget, lambda part, rng: part.to_z(x))
+    record(run, answers)
+
+    # The usual estimate takes A to be well conditioned. Along its soft directions, x is still
+    # about as far from the answer as it came in the latter half of the work.
+    system = chunk.systems[0]
+    if answers.status[system] is not Status.EXACT:
+        answers.error[system] = min(np.hypot(answers.error[system], 2 * moved), 2**0.5)
+        if moved > 0.1:
+            answers.findings.add("loose")
+        # Noise is spread out, and an imperfect model leaves far more than this.
+        fit = run.search.fit
+        patchy = fit.heavy_tailed[0] and max(1e-5, 10 * job.assumed.tol) < fit.residual[0] < 3e-3
+        if (patchy or not finished) and answers.status[system] is Status.FITTED:
+            answers.status[system] = Status.STALLED
+            answers.findings.add("patchy" if finished else "slow")
+
+
+def overfit(residual: float, unknowns: float, used: float, parts: int) -> float:
+    """The error of a fit with so many unknowns, the choice of its model counted in."""
+    return residual * np.sqrt(parts * unknowns / (used - unknowns)) if used > unknowns else np.inf
+
+
+def distrust(answers: Answers, systems: Array, error: float, finding: str) -> None:
+    """Take back a verdict that did not know how the estimate was come by."""
+    converged = np.array([status.converged for status in answers.status[systems]])
+    stalled = Status.MAX_ITER not in answers.status[systems]
+    answers.status[systems[converged]] = Status.STALLED
+    answers.error[systems] = np.clip(answers.error[systems], min(error, 2**0.5), 2**0.5)
+    if stalled:
+        answers.findings.add(finding)
+
+
+def is_overfitted(error: float) -> bool:
+    return not error < _OVERFITTED

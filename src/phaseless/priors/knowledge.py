@@ -1,0 +1,51 @@
+"""All the priors of one solve, checked against the operator and each other."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, Shape
+from phaseless.errors import InputError
+from phaseless.priors import Denoiser, Sparse, Support, TotalVariation
+from phaseless.priors.base import Smoother
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    support: Array | None = None  # shaped like x
+    shrink_wrap: bool = False
+    sparse: Sparse | None = None  # where a search for the support can serve it
+    smoothers: tuple[Smoother, ...] = ()
+
+    @staticmethod
+    def of(prior: Any, shape: Shape) -> "Knowledge":
+        priors = [] if prior is None else prior if isinstance(prior, list | tuple) else [prior]
+        for item in priors:
+            if not isinstance(item, Support | Sparse | TotalVariation | Denoiser):
+                raise InputError(
+                    f"prior holds a {type(item).__name__}, but must be priors.Support(mask), "
+                    "Sparse(), TotalVariation() or Denoiser(f), or a list of them."
+                )
+            if isinstance(item, Sparse):
+                item.transform(shape)
+        supports = [item for item in priors if isinstance(item, Support)]
+        others = [item for item in priors if not isinstance(item, Support)]
+        support = np.logical_and.reduce([item.flags(shape) for item in supports])
+        if not support.any():
+            raise InputError("The supports have no entry in common.")
+        known = None if support.all() else support
+        wrap = any(item.shrink_wrap or item.mask is None for item in supports)
+        only = others[0] if len(others) == 1 else None
+        if isinstance(only, Sparse) and (known is None or only.basis is None):
+            return Knowledge(known, wrap, only)
+        return Knowledge(known, wrap, None, tuple(others))
+
+    @property
+    def is_empty(self) -> bool:
+        return self.support is None and self.is_linear
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether all of it is a known subspace, in which any solver can work."""
+        return not (self.shrink_wrap or self.sparse or self.smoothers)

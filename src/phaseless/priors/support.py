@@ -1,0 +1,40 @@
+"""x is zero outside a region."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, Shape, numeric
+from phaseless.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """x is zero where `mask` is False.
+
+    With `shrink_wrap`, or without a mask, the support is drawn ever tighter about the estimate
+    (Marchesini et al. 2003). That needs an `OversampledFourier` operator.
+    """
+
+    mask: ArrayLike | None = None
+    shrink_wrap: bool = False
+
+    def flags(self, shape: Shape) -> Array:
+        mask = np.ones(shape, bool) if self.mask is None else numeric(self.mask, "The support")
+        if mask.shape != shape:
+            raise InputError(
+                f"The support has shape {mask.shape}, but x has {shape}. Crop it to x, or give "
+                "OversampledFourier that shape as its object_shape."
+            )
+        if not mask.any() or not np.isin(mask, (0, mask.max())).all():
+            raise InputError("The support must be boolean, and True wherever x may be non-zero.")
+        return mask.astype(bool)
+
+
+def wrapped(x: Array, blur: float, share: float) -> Array:
+    """Where a blurred |x| exceeds a share of its peak, with the holes filled."""
+    from scipy.ndimage import binary_fill_holes, gaussian_filter
+
+    smooth = gaussian_filter(abs(x), blur, mode="constant")
+    return binary_fill_holes(smooth > share * smooth.max())

@@ -1,70 +1,150 @@
-"""Results as .npz files; docs/command-line.md describes the format."""
+"""Results as files; docs/files.md describes the formats."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 from uuid import uuid4
 
 import numpy as np
 
 from phaseless.errors import InputError
-from phaseless.result import Result
 from phaseless.version import __version__
+
+if TYPE_CHECKING:
+    from phaseless.result import Result
 
 FORMAT_VERSION = 1
 _FIELDS = "x converged residual error_estimate iterations passes seen message history"
+Record: TypeAlias = dict[str, Any]
 
 
-def check_destination(path: Path, suffix: str, overwrite: bool) -> None:
-    """Refuse now what could not be written after a long solve."""
-    if path.suffix.lower() != suffix:
-        raise InputError(f"The output {path} must end in {suffix}.")
-    if path.is_dir():
-        raise InputError(f"The output {path} is a folder. Name a file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another name, or pass --force to replace it.")
-    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise InputError(f"Cannot write into {path.parent}. Create that folder, or choose another.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{uuid4().hex}.part")
-    try:
-        with draft.open("wb") as file:
-            yield file
-        draft.replace(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def save(result: Result, path: Path) -> None:
-    arrays: dict[str, Any] = {name: getattr(result, name) for name in _FIELDS.split()}
+def record(result: "Result") -> Record:
+    """The result as named arrays of numbers or text."""
+    arrays: Record = {"format_version": FORMAT_VERSION, "phaseless_version": __version__}
+    arrays |= {name: getattr(result, name) for name in _FIELDS.split()}
     statuses = np.asarray(result.status)
     arrays["status"] = np.reshape([status.name for status in statuses.flat], statuses.shape)
     arrays["up_to_conjugation"] = result.up_to_conjugation
-    for field in fields(result.noise):
-        if (value := getattr(result.noise, field.name)) is not None:
-            arrays[f"noise_{field.name}"] = value
+    arrays["pixel_size"] = result.operator.pixel_size
+    arrays |= {f"noise_{f.name}": getattr(result.noise, f.name) for f in fields(result.noise)}
+    for name, values in getattr(result.operator, "parameters", {}).items():
+        arrays[f"instrument_{name}"] = values
+    return {name: np.asarray(value) for name, value in arrays.items() if value is not None}
+
+
+def _npz(file: BinaryIO, arrays: Record) -> None:
+    np.savez(file, **arrays)
+
+
+def _mat(file: BinaryIO, arrays: Record) -> None:
+    from scipy.io import savemat
+
+    cells = {k: a.astype(object) for k, a in arrays.items() if a.dtype.kind == "U" and a.ndim}
+    savemat(file, arrays | cells, oned_as="column")
+
+
+def _hdf5(file: BinaryIO, arrays: Record) -> None:
+    import h5py
+
+    with h5py.File(file, "w") as root:
+        for name, array in arrays.items():
+            root[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
+
+
+def _npy(file: BinaryIO, arrays: Record) -> None:
+    np.save(file, arrays["x"])
+
+
+def _tiff(file: BinaryIO, arrays: Record) -> None:
+    """Viewers know neither complex numbers nor double precision."""
+    from tifffile import imwrite
+
+    x = np.atleast_2d(arrays["x"])
+    planes = np.stack([abs(x), np.angle(x)]) if x.dtype.kind == "c" else x
+    imwrite(file, planes.astype(np.float32), photometric="minisblack")
+
+
+def _csv(file: BinaryIO, arrays: Record) -> None:
+    table = arrays["x"].reshape(len(arrays["x"]), -1)
+    cell = "%.17g%+.17gj" if table.dtype.kind == "c" else "%#.17g"
+    np.savetxt(file, table, ",".join([cell] * table.shape[1]))
+
+
+WRITERS: dict[str, Callable[[BinaryIO, Record], None]] = {
+    ".npz": _npz,
+    ".mat": _mat,
+    ".h5": _hdf5,
+    ".hdf5": _hdf5,
+    ".npy": _npy,
+    ".tif": _tiff,
+    ".tiff": _tiff,
+    ".csv": _csv,
+}
+
+
+def save(result: "Result", path: Path) -> None:
+    """Write the format that the extension names."""
     with replacing(path) as file:
-        np.savez(file, format_version=FORMAT_VERSION, phaseless_version=__version__, **arrays)
-
-
-def free_name(stem: str, suffix: str) -> Path:
-    """A name in the current folder that replaces nothing."""
-    path, number = Path(stem + suffix), 1
-    while path.exists():
-        number += 1
-        path = Path(f"{stem}-{number}{suffix}")
-    return path
+        WRITERS[path.suffix.lower()](file, record(result))
 
 
 def save_figure(figure: Any, path: Path) -> None:
     with replacing(path) as file:
         figure.savefig(file, format="png", dpi=110)
+
+
+def check_destination(path: Path, suffixes: Collection[str], overwrite: bool) -> None:
+    """Refuse now what could not be written after a long solve."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"The output {path} must end in {' or '.join(suffixes)}.")
+    try:
+        if path.is_dir():
+            raise InputError(f"The output {path} is a folder. Name a file.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or pass --force to replace it.")
+        draft = _draft(path)
+        draft.touch()
+        draft.unlink()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Create that folder, or choose another."
+        ) from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole."""
+    draft = _draft(path)
+    try:
+        with draft.open("w+b") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{uuid4().hex}.part")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+
+
+def free_name(stem: str, suffix: str) -> Path:
+    """A name that replaces nothing."""
+    path, number = Path(stem + suffix), 1
+    while path.exists():
+        number += 1
+        path = Path(f"{stem}-{number}{suffix}")
+    return path

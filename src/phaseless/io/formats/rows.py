@@ -1,0 +1,123 @@
+"""The table among the lines of a text, in one dialect."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from phaseless.arrays import Array
+from phaseless.io.entry import Unreadable
+from phaseless.io.formats.dialects import Dialect
+
+_LIKE_A_NUMBER = re.compile(r"\(?[-+]?[.,]?\d[-+\d.,eEij)]*")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+class Table(NamedTuple):
+    values: Array
+    header: list[str]  # a name for each column, or nothing
+    lines: list[Line]
+    heading: str  # the line that the header is from
+
+
+class _Row:
+    def __init__(self, line: Line, cells: list[str], dialect: Dialect) -> None:
+        self.line, self.cells = line, cells
+        self.filled = len(self.cells)  # writers disagree on whether a row ends in a delimiter
+        while self.filled and not self.cells[self.filled - 1]:
+            self.filled -= 1
+        self.labelled = dialect.is_label(self.cells[0])
+        self.values = dialect.numbers(self.cells[self.labelled :])
+        self.is_numeric = self.filled > self.labelled and None not in self.values
+
+    def refusal(self, labelled: bool) -> Unreadable:
+        pairs = zip(self.cells[self.labelled :], self.values, strict=True)
+        bad = [cell for cell, value in pairs if value is None] or [self.line.text]
+        word = self.cells[0] if self.labelled and not labelled else bad[0]
+        return Unreadable(f"line {self.line.number} has {word[:40]!r} where a number should be")
+
+
+def read_table(lines: list[Line], dialect: Dialect, caption: str) -> Table:
+    """`caption` is a comment above the lines, which may be their header."""
+    cells = _without_notes([dialect.cells(line.text) for line in lines], dialect)
+    rows = [_Row(*pair, dialect) for pair in zip(lines, cells, strict=True)]
+    start, stop, labelled = _extent(rows)
+    above = [_Row(Line(0, caption), dialect.cells(caption), dialect), *rows[:start]]
+    if 0 < start < stop - 1 and not "".join(rows[start].cells).strip("-"):
+        start += 1  # a line of units, which the numbers do not have
+    for row in (*above[1:][-1:], *rows[stop:]):
+        if _is_spoilt(row, labelled, dialect):
+            raise row.refusal(labelled)
+    if start and _is_like_data(above[-1], rows[start].filled, has_header=start > 1):
+        raise above[-1].refusal(labelled)
+    body = [row for row in rows[start:stop] if not (start and row.cells == above[-1].cells)]
+    widest = max(body, key=lambda row: row.filled)
+    for row in body:
+        if not row.is_numeric or row.labelled != labelled:
+            raise row.refusal(labelled)
+        if len(row.cells) < widest.filled:
+            raise Unreadable(
+                f"line {row.line.number} has {len(row.cells)} values, but line "
+                f"{widest.line.number} has {widest.filled}"
+            )
+    width = widest.filled
+    kept = [i for i in range(labelled, width) if any(row.cells[i] for row in body)]
+    values = np.array([row.values[: width - labelled] for row in body])
+    # Under the names there may be a line of units.
+    top = next((r for r in above[-2:] if r.filled == width and not r.is_numeric), None)
+    header, heading = ([top.cells[i] for i in kept], top.line.text) if top else ([], "")
+    return Table(values[:, np.subtract(kept, labelled)], header, [r.line for r in body], heading)
+
+
+def _without_notes(cells: list[list[str]], dialect: Dialect) -> list[list[str]]:
+    """Cut off last columns that have a heading, and words but no number under it."""
+    while dialect.delimiter != " " and (width := max(map(len, cells), default=0)) > 1:
+        top, *rest = (row for row in cells if len(row) == width)
+        words = [row[-1] for row in rest if row[-1]]
+        is_notes = words and all(map(dialect.is_label, (top[-2], top[-1], *words)))
+        if not is_notes or top[-1].lower().startswith("unit"):
+            break
+        cells = [row[: width - 1] for row in cells]
+    return cells
+
+
+def _extent(rows: list[_Row]) -> tuple[int, int, bool]:
+    """From the first row of the usual form to the last, with the rows of numbers next to them."""
+    numeric = [row for row in rows if row.is_numeric]
+    if not numeric:
+        spoilt = [row for row in rows if re.search(r"\d", row.line.text) and not row.labelled]
+        raise spoilt[0].refusal(False) if spoilt else Unreadable("it has no row of numbers")
+    # A few bare rows outweigh settings such as "gain, 2" above them.
+    bare = [row for row in numeric if not row.labelled]
+    numeric = bare if len(bare) > 1 or numeric[-1] in bare else numeric
+    usual = numeric[len(numeric) // 2]
+    like = [row.is_numeric and row.labelled == usual.labelled for row in rows]
+    same = [i for i, row in enumerate(rows) if like[i] and row.filled >= usual.filled]
+    start, stop = same[0], len(like) - like[::-1].index(True)
+    while start and like[start - 1]:
+        start -= 1
+    return start, stop, usual.labelled
+
+
+def _is_like_data(row: _Row, width: int, has_header: bool) -> bool:
+    """A word and then numbers is a header only if the numbers run evenly."""
+    if has_header and row.filled == width and re.fullmatch(r"[a-z]+ -?\d+[.,]\d+", row.cells[0]):
+        return True
+    if not (row.is_numeric and row.filled == width > 2):
+        return False
+    steps = np.diff(np.array(row.values[: width - 1]))
+    return not (np.allclose(steps, steps[0]) and (width > 3 or steps[0] == 1))
+
+
+def _is_spoilt(row: _Row, labelled: bool, dialect: Dialect) -> bool:
+    """Whether a line beside the table is a damaged row, rather than a title or a note."""
+    if row.labelled != labelled:
+        return False
+    cells = [cell for cell in row.cells[labelled:] if cell]
+    numbers = sum(bool(_LIKE_A_NUMBER.fullmatch(cell)) for cell in cells)
+    # Between spaces, half is not enough: "532 nm" is a title.
+    return numbers > 0 and 2 * numbers + (dialect.delimiter != " ") > len(cells)

@@ -1,0 +1,83 @@
+"""Arrays saved as labs save them, by other libraries than ours."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+import scipy.io
+import scipy.sparse
+import tifffile
+from PIL import Image
+
+
+def matlab_7_3(path, **arrays):
+    """As MATLAB's -v7.3: HDF5 behind a header, with the axes reversed."""
+
+    def stored(values):
+        pair = np.dtype([("real", float), ("imag", float)])
+        return np.ascontiguousarray(values).view(pair) if values.dtype == complex else values
+
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, array in arrays.items():
+            if scipy.sparse.issparse(array):
+                columns, item = scipy.sparse.csc_array(array), file.create_group(name)
+                item["data"], item["ir"] = stored(columns.data), columns.indices.astype("u8")
+                item["jc"], item.attrs["MATLAB_sparse"] = (
+                    columns.indptr.astype("u8"),
+                    array.shape[0],
+                )
+            else:
+                item = file.create_dataset(name, data=stored(np.atleast_2d(array).T))
+            kind = array.dtype.name if array.dtype.kind in "iu" else "double"
+            item.attrs["MATLAB_class"] = np.bytes_(kind)
+    with open(path, "r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+def table(path, array, delimiter=",", decimal=".", unit="j", top=""):
+    rows = np.reshape(array, (len(array), -1)).tolist()
+    text = "\n".join(delimiter.join(format(value, ".17g") for value in row) for row in rows)
+    Path(path).write_text(top + text.replace(".", decimal).replace("j", unit) + "\n")
+
+
+def folder(path, frames, suffix=".png"):
+    Path(path).mkdir()
+    for index, frame in enumerate(frames):
+        Image.fromarray(frame).save(Path(path, f"frame{index}{suffix}"))
+
+
+def appended_tiff(path, frames):
+    for frame in frames:
+        tifffile.imwrite(path, frame, append=True)
+
+
+def pillow_tiff(path, frames):
+    first, *rest = map(Image.fromarray, frames)
+    first.save(path, save_all=True, append_images=rest, compression="tiff_lzw")
+
+
+CONTAINERS = {
+    "plain.npz": np.savez,
+    "packed.npz": np.savez_compressed,
+    "level5.mat": lambda path, **arrays: scipy.io.savemat(path, arrays),
+    "packed.mat": lambda path, **arrays: scipy.io.savemat(path, arrays, do_compression=True),
+    "struct.mat": lambda path, **arrays: scipy.io.savemat(path, {"run": arrays | {"note": "x"}}),
+    "level73.mat": matlab_7_3,
+    "plain.h5": hdf5,
+    "nested.nxs": lambda path, **arrays: hdf5(path, **{f"a/b/{k}": v for k, v in arrays.items()}),
+}
+STACKS = {
+    "stack.npy": np.save,
+    "stack.tif": tifffile.imwrite,
+    "imagej.tiff": lambda path, frames: tifffile.imwrite(path, frames, imagej=True),
+    "appended.tif": appended_tiff,
+    "lzw.tif": pillow_tiff,
+    "pngs": folder,
+    "tiffs": lambda path, frames: folder(path, frames, ".TIF"),
+    "pgms": lambda path, frames: folder(path, frames, ".pgm"),
+}

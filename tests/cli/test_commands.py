@@ -39,6 +39,8 @@ def test_solve_writes_a_versioned_result():
     "arguments",
     [
         "both.npz:A both.npz:y",
+        "both.npz both.npz",
+        "both.npz",
         "fortran.npy alone.npz",
         "sparse.npz y.npy",
         "A.npy roots.npy --amplitudes --method twf --init spectral --seed 3",
@@ -68,7 +70,7 @@ def test_a_failed_solve_is_written_and_exits_1(capsys):
     [
         ("missing.npy y.npy -o out.npz", "no file missing.npy"),
         ("y.npy A.npy -o out.npz", "y is complex"),
-        ("A.npy both.npz -o out.npz", "one of: A, y"),
+        ("A.npy twins.npz -o out.npz", "one of: first (400, 3), second (400, 3)"),
         ("A.npy both.npz:Y -o out.npz", "no array 'Y'"),
         ("A.npy y.npy:y -o out.npz", "without a name"),
         ("A.npy empty.npy -o out.npz", "Cannot read"),
@@ -76,17 +78,30 @@ def test_a_failed_solve_is_written_and_exits_1(capsys):
         ("A.npy short.npz -o out.npz", "Cannot read"),
         ("A.npy text.npy -o out.npz", "Cannot read"),
         ("A.npy objects.npy -o out.npz", "Cannot read"),
-        ("A.npy objects.npz -o out.npz", "Cannot read"),
+        ("A.npy objects.npz -o out.npz", "no array of numbers"),
         ("A.npy y.npy -o both.npz", "--force"),
         ("A.npy y.npy -o out.txt", "end in .npz"),
         ("A.npy y.npy -o nowhere/out.npz", "Create that folder"),
         ("A.npy y.npy -o out.npz --method best", "Unknown method"),
         ("A.npy y.npy -o out.npz --fast", "No such option"),
         ("A.npy y.npy", "--output"),
+        ("A.npy y.npy --report both.npz", "end in .html"),
+        ("A.npy y.npy -o out.npz --report nowhere/r.html", "Create that folder"),
+        ("A.npy y.npy --json --hold-out 1.5", "share"),
+        ("A.npy y.npy --json --hold-out 400", "0 to 399"),
+        ("A.npy y.npy --json --phases deg", "not phases"),
+        ("A.npy y.npy --json --scale watts", "Unknown scale"),
+        ("A.npy y.npy --json --scale dB --amplitudes", "contradicts"),
+        ("A.npy y.npy --json --set solve.tolerance=1", "Unknown key of [solve]"),
+        ("A.npy y.npy --json --set tol", "SECTION.KEY=VALUE"),
+        ("A.npy y.npy --json --dark A.npy", "complex"),
+        ("A.npy y.npy --json --kind hologram", "Unknown kind"),
+        ("missing.toml", "Cannot read missing.toml"),
     ],
 )
 def test_bad_input_is_one_line_and_exit_2(arguments, cause, capsys):
     np.savez("both.npz", A=A, y=y)
+    np.savez("twins.npz", first=y, second=y)
     np.save("objects.npy", np.array([{}]))
     np.savez("objects.npz", np.array([{}]))
     Path("empty.npy").touch()

@@ -1,25 +1,34 @@
-"""The command line. Exit status: 0 converged, 1 not converged, 2 bad input."""
+"""The command line. Exit status: 0 converged, 1 not converged, 2 bad input.
+
+Commands import what they need when they run, so that the help does not wait for NumPy.
+"""
 
 import sys
 import warnings
 
 import typer
 
-from phaseless.cli import compare, demo, reproduce, solve
+from phaseless.cli import compare, demo, init, reproduce, show, solve
 from phaseless.errors import ConvergenceWarning, InputError
 from phaseless.version import __version__
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (solve.solve, demo.demo, compare.compare, reproduce.reproduce):
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (solve.solve, init.init, show.show, demo.demo, compare.compare, reproduce.reproduce):
     app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
-def options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+def options(
+    context: typer.Context,
+    version: bool = typer.Option(False, "--version", help="Print the version."),
+) -> None:
     """Phase retrieval: recover x from y ≈ |Ax|²."""
     if version:
         print(f"phaseless {__version__}")
         raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+        raise typer.Exit(2)
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -28,9 +37,9 @@ def main(arguments: list[str] | None = None) -> int:
             return app(arguments, prog_name="phaseless", standalone_mode=False) or 0
     except InputError as error:
         message = str(error)
+    except MemoryError as error:
+        message = f"There is not enough memory. {error}"
     except typer.TyperException as error:
-        if not error.format_message():  # no arguments: the help has been printed
-            return 2
         message = f"{error.format_message()} See phaseless --help."
     print("error:", *message.split(), file=sys.stderr)
     return 2

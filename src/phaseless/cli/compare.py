@@ -10,10 +10,6 @@ from typer import Argument, Option
 import phaseless
 from phaseless.cli.solve import Force
 from phaseless.errors import InputError
-from phaseless.io import check_destination, load
-from phaseless.io.write import free_name, save_figure
-from phaseless.methods import METHODS
-from phaseless.studies.comparison import DEFAULT_METHODS
 
 
 def compare(
@@ -22,8 +18,11 @@ def compare(
     ] = None,
     y: Annotated[str | None, Argument(metavar="[Y]", help="The intensities of one system.")] = None,
     methods: Annotated[
-        str, Option(help="Names, FILE.py:CLASS or MODULE:CLASS, between commas; or 'all'.")
-    ] = ",".join(DEFAULT_METHODS),
+        str | None,
+        Option(
+            help="Names, FILE.py:CLASS or MODULE:CLASS, between commas; or 'all'. By default, five."
+        ),
+    ] = None,
     truth: Annotated[str | None, Option(help="A file with the true x.")] = None,
     init: Annotated[str | None, Option(help="One start for all: a name or a file.")] = None,
     domain: Annotated[str, Option(help="real or complex.")] = "auto",
@@ -36,8 +35,14 @@ def compare(
     force: Force = False,
 ) -> int:
     """Run methods side by side, on your problem or a simulated one."""
+    from phaseless.io import check_destination, load
+    from phaseless.io.write import free_name, save_figure
+    from phaseless.methods import METHODS
+    from phaseless.studies.comparison import DEFAULT_METHODS
+
+    methods = methods or ",".join(DEFAULT_METHODS)
     output = output or free_name("phaseless-compare", ".png")
-    check_destination(output, ".png", force)
+    check_destination(output, [".png"], force)
     names = (
         ["auto", *METHODS] if methods == "all" else [name.strip() for name in methods.split(",")]
     )

@@ -4,13 +4,11 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
 import phaseless
-from phaseless.cli.solve import Force, report
+from phaseless.cli.solve import Force
 from phaseless.errors import InputError
-from phaseless.io.write import check_destination, free_name, save_figure
 
 _MOST_PIXELS = 1 << 20
 
@@ -22,10 +20,12 @@ def demo(
     force: Force = False,
 ) -> int:
     """Recover a photograph from coded diffraction patterns, as Chen and Candès did."""
+    from phaseless.cli.verdict import print_verdict
+    from phaseless.io.write import check_destination, free_name, save_figure
     from phaseless.plots.images import panels
 
     output = output or free_name("phaseless-demo", ".png")
-    check_destination(output, ".png", force)
+    check_destination(output, [".png"], force)
     truth = phaseless.simulate.photograph(path=image)
     if truth.size > _MOST_PIXELS:
         height, width = (
@@ -43,8 +43,9 @@ def demo(
     result = phaseless.solve(A, y, tol=1e-5)
     seconds = time.perf_counter() - began
     pictures = {"Truth": truth} | {
-        f"{name}: error {found.error(truth):.2g}": np.real(found.aligned(truth))
+        f"{name}: error {found.error(truth):.2g}": found.aligned(truth).real
         for name, found in (("Spectral start", start), ("Result", result))
     }
     save_figure(panels(pictures), output)
-    return report(result, seconds, f"{output}; the true error is {result.error(truth):.2g}")
+    print_verdict(result, seconds, f"{output}; the true error is {result.error(truth):.2g}")
+    return 0 if result.converged else 1

@@ -3,35 +3,35 @@
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
 from phaseless.cli.solve import Force
-from phaseless.errors import InputError, choose
-from phaseless.io.write import check_destination, free_name, replacing, save_figure
-from phaseless.studies.charts import markdown_table
-from phaseless.studies.paper import EXPERIMENTS, FULL, QUICK
+from phaseless.errors import choose
 
 
 def reproduce(
-    names: Annotated[list[str] | None, Argument(help=f"Some of: {', '.join(EXPERIMENTS)}.")] = None,
+    names: Annotated[
+        list[str] | None, Argument(help="Experiments, such as success or noise; by default all.")
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The folder to fill.")] = None,
     full: Annotated[bool, Option("--full", help="The paper's sizes, and more trials.")] = False,
     seed: Annotated[int, Option(min=0, help="Another draw of all the problems.")] = 0,
     force: Force = False,
 ) -> int:
     """Repeat the experiments of Chen and Candès (2017), with the paper's values beside ours."""
+    import numpy as np
+
+    from phaseless.io.write import check_destination, free_name, make_folder, replacing, save_figure
     from phaseless.plots.charts import draw
     from phaseless.plots.images import panels
+    from phaseless.studies.charts import markdown_table
+    from phaseless.studies.paper import EXPERIMENTS, FULL, QUICK
 
     chosen = {name: choose("experiment", name, EXPERIMENTS) for name in names or EXPERIMENTS}
     folder, scale = output or free_name("reproduction", ""), FULL if full else QUICK
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    make_folder(folder)
     for path in (folder / "README.md", *(folder / f"{name}.png" for name in chosen)):
-        check_destination(path, path.suffix, force)
+        check_destination(path, [path.suffix], force)
 
     sizes = f"n = {scale.n} unless stated, with {scale.matrices * scale.signals} trials a point."
     page = f"# Chen and Candès (2017), reproduced\n\n{sizes}\n"

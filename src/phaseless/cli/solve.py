@@ -1,88 +1,151 @@
-"""`phaseless solve`."""
+"""`phaseless solve`. Each flag sets one key of an experiment file."""
 
-import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-import numpy as np
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-import phaseless
-from phaseless.arrays import Array
-from phaseless.io import check_destination, load, save
-from phaseless.result import Result
+from phaseless.errors import InputError
 
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
 
+# The flags that are not listed here, and are no concern of the command's own, go to [solve].
+_SECTIONS = {
+    "instrument": "kind phases",
+    "data": "scale mask bad_pixels dark flat frames frame_axis center crop bin normalize",
+}
+_OWN = "files output report hold_out as_json force assignments prior amplitudes"
+
+
+def _flag(text: str, metavar: str) -> Any:
+    return Option(help=text, metavar=metavar)
+
 
 def solve(
-    a: Annotated[
-        str, Argument(metavar="A", help="The matrix: FILE.npy, FILE.npz or FILE.npz:NAME.")
+    context: Context,
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="A Y | EXPERIMENT.toml | SCAN.cxi",
+            help="A and Y are each FILE, FILE:NAME, a folder or a pattern such as 'frames/*.png'.",
+        ),
     ],
-    y: Annotated[str, Argument(metavar="Y", help="The intensities, one row for each row of A.")],
-    output: Annotated[Path, Option("--output", "-o", help="The .npz file for the result.")],
-    method: Annotated[str, Option(help="auto, or a published method such as twf.")] = "auto",
-    init: Annotated[str | None, Option(help="A start by name, or a file with a guess.")] = None,
-    domain: Annotated[str, Option(help="auto, real, complex or nonnegative.")] = "auto",
-    tol: Annotated[float | None, Option(help="The wanted relative error of x.")] = None,
-    amplitudes: Annotated[
-        bool, Option("--amplitudes", help="Y holds |Ax|, not its square.")
-    ] = False,
-    mask: Annotated[str | None, Option(help="A file of flags: True = use.")] = None,
-    noise: Annotated[str, Option(help="auto, poisson, gaussian, camera or outliers.")] = "auto",
-    background: Annotated[str, Option(help="auto, a number or a file.")] = "auto",
-    saturation: Annotated[float | None, Option(help="The value at which Y is clipped.")] = None,
-    max_iter: Annotated[int | None, Option(help="A limit on the steps of each system.")] = None,
-    seed: Annotated[int | None, Option(help="Another seed for the starts.")] = None,
-    progress: Annotated[bool | None, Option(help="Show a bar. By default, on a terminal.")] = None,
+    output: Annotated[
+        list[Path] | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The result as .npz, .mat or .h5; x alone as .npy, .tiff or .csv.",
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, _flag("An .html page with the verdict and pictures.", "FILE")
+    ] = None,
+    hold_out: Annotated[
+        str | None,
+        _flag(
+            "Solve again without these frames, and score them: a share (0.15 for a report), "
+            "numbers (2,7,12), or none.",
+            "WHICH",
+        ),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the verdict as JSON.")] = False,
     force: Force = False,
+    kind: Annotated[
+        str | None, _flag("The instrument, if A is no matrix: see phaseless init.", "NAME")
+    ] = None,
+    phases: Annotated[
+        str | None, _flag("A holds phases: rad, deg, or the level of a whole turn.", "UNIT")
+    ] = None,
+    scale: Annotated[str | None, _flag("What Y holds: intensity, amplitude or dB.", "NAME")] = None,
+    amplitudes: Annotated[
+        bool, Option("--amplitudes", help="Short for --scale amplitude.")
+    ] = False,
+    mask: Annotated[str | None, _flag("Flags: True = use.", "FILE")] = None,
+    bad_pixels: Annotated[str | None, _flag("Flags: True = leave out.", "FILE")] = None,
+    dark: Annotated[str | None, _flag("Dark frames, or a level, to subtract.", "FILE")] = None,
+    flat: Annotated[str | None, _flag("Flat frames to divide by.", "FILE")] = None,
+    frames: Annotated[
+        str | None, _flag("The frames to use, from 0: 6:37 or 0,2,5.", "WHICH")
+    ] = None,
+    frame_axis: Annotated[
+        int | None, _flag("The axis that counts frames, where two could.", "N")
+    ] = None,
+    center: Annotated[
+        str | None, _flag("The pixel to put mid-frame: auto, or ROW,COLUMN.", "PIXEL")
+    ] = None,
+    crop: Annotated[str | None, _flag("The pixels to keep: 96, or ROWS,COLUMNS.", "SIZE")] = None,
+    bin: Annotated[int | None, _flag("Add up N × N pixels.", "N")] = None,
+    normalize: Annotated[
+        bool | None, Option("--normalize", help="Scale each frame to a mean of 1.")
+    ] = None,
+    method: Annotated[str | None, _flag("auto, or a published method such as twf.", "NAME")] = None,
+    init: Annotated[str | None, _flag("A start by name, or a file with a guess.", "START")] = None,
+    domain: Annotated[str | None, _flag("auto, real, complex or nonnegative.", "NAME")] = None,
+    tol: Annotated[float | None, _flag("The wanted relative error of x.", "ERROR")] = None,
+    noise: Annotated[
+        str | None, _flag("auto, poisson, gaussian, camera or outliers.", "NAME")
+    ] = None,
+    background: Annotated[str | None, _flag("auto, a number or a file.", "LEVEL")] = None,
+    saturation: Annotated[float | None, _flag("The value at which Y is clipped.", "LEVEL")] = None,
+    refine: Annotated[
+        str | None, _flag("Also fit some of gains,shifts,pupil,probe.", "NAMES")
+    ] = None,
+    prior: Annotated[
+        list[str] | None, _flag("support, sparse or total-variation; may repeat.", "NAME")
+    ] = None,
+    rank: Annotated[str | None, _flag("The incoherent modes of x: a number, or auto.", "R")] = None,
+    max_iter: Annotated[int | None, _flag("A limit on the steps of each system.", "N")] = None,
+    seed: Annotated[int | None, _flag("Another seed for the starts.", "N")] = None,
+    progress: Annotated[bool | None, Option(help="Show a bar. By default, on a terminal.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="SECTION.KEY=VALUE", help="Any key of an experiment file; may repeat."
+        ),
+    ] = None,
 ) -> int:
-    """Recover x from the intensities Y ≈ |Ax|², and say whether it is right."""
-    check_destination(output, ".npz", force)
-    began = time.perf_counter()
-    result = phaseless.solve(
-        load(a),
-        load(y),
-        method=method,
-        init=load(init) if init and "." in init else init,
-        domain=domain,
-        tol=tol,
-        amplitudes=amplitudes,
-        mask=None if mask is None else load(mask),
-        noise=noise,
-        background=_number_or_file(background),
-        saturation="auto" if saturation is None else saturation,
-        max_iter=max_iter,
-        rng=seed,
-        progress=progress,
-    )
-    seconds = time.perf_counter() - began
-    save(result, output)
-    return report(result, seconds, f"x {result.x.shape} is in {output}")
+    """Recover x from measurements Y ≈ |Ax|², and say whether it is right."""
+    from phaseless.cli.run import Destinations, run
+    from phaseless.experiment.settings import assignment, merged
+
+    flags = {key: value for key, value in context.params.items() if key not in _OWN.split()}
+    if amplitudes:
+        if scale not in (None, "amplitude"):
+            raise InputError(f"--amplitudes contradicts --scale {scale}. Leave one out.")
+        flags["scale"] = "amplitude"
+    flags["refine"] = refine and refine.replace(",", " ").split()
+    flags["rank"] = int(rank) if rank and rank.isdecimal() else rank
+    given = {
+        name: {key: flags.pop(key) for key in keys.split()} for name, keys in _SECTIONS.items()
+    }
+    given |= {"solve": flags, "prior": {name: {} for name in prior or ()}}
+    layers = [given, *map(assignment, assignments or ())]
+    settings = merged(_from_files(files, merged(*layers)["instrument"].get("kind")), *layers)
+
+    if not (output or report or as_json):
+        if len(files) > 1:
+            raise InputError("Say where the result should go: --output, --report or --json.")
+        destinations = Destinations.named_after(files[0])
+    else:
+        destinations = Destinations(output or [], report, force)
+    return run(settings, destinations, hold_out, as_json, title=" ".join(files[:2]))
 
 
-def _number_or_file(text: str) -> str | float | Array:
-    try:
-        return float(text)
-    except ValueError:
-        return text if text == "auto" else load(text)
+def _from_files(files: list[str], kind: Any) -> dict[str, Any]:
+    """One file holds it all, or the first describes the instrument and the rest are the frames."""
+    from phaseless.errors import choose
+    from phaseless.experiment.instruments import KINDS
+    from phaseless.experiment.settings import merged, read
 
-
-def report(result: Result, seconds: float, outcome: str) -> int:
-    """Print the verdict. Returns the exit status."""
-    lit = np.ravel(result.status) != phaseless.Status.NO_SIGNAL
-    converged = bool(np.ravel(result.converged)[lit].all())
-    headline = "Converged" if converged else "NOT converged"
-    name = "" if np.ndim(result.status) else f" ({result.status.name})"
-    print(f"{headline if lit.any() else 'No signal'}{name}. {result.message}")
-    if lit.any():
-        for label, figure in (
-            ("residual", result.residual),
-            ("error estimate", result.error_estimate),
-        ):
-            values = np.ravel(figure)[lit]
-            worst = f" median, {values.max():.2g} worst" if len(values) > 1 else ""
-            print(f"  {label:<16}{np.median(values):.2g}{worst}")
-        print(f"  {'work':<16}{np.ravel(result.passes)[lit].mean():.0f} passes, {seconds:.2f} s")
-    print(f"  {'saved':<16}{outcome}")
-    return 0 if converged else 1
+    first, *rest = files
+    data = {"data": {"y": rest if len(rest) > 1 else files[-1]}}
+    if first.lower().endswith(".toml"):
+        return merged(read(Path(first)), data if rest else {})
+    if not rest and (kind not in (None, "matrix") or first.lower().endswith(".cxi")):
+        return data
+    key = choose("kind of instrument", kind or "matrix", KINDS).per_frame
+    if key is None:
+        raise InputError(f"For {kind}, name only the measurements, and give the rest by --set.")
+    return {"instrument": {key: first}} | data

@@ -1,0 +1,1 @@
+"""From an experiment file, or flags, to the arguments of `solve`."""

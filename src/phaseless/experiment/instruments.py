@@ -1,0 +1,148 @@
+"""The kinds of instrument. The keys of [instrument] are the parameters of each kind's function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless import operators
+from phaseless.arrays import Array, Shape, numeric
+from phaseless.errors import InputError, choose
+from phaseless.experiment.units import UNITS
+from phaseless.operators.optics import defocus_phase, finite, frame_shape, frequencies, positive
+
+
+@dataclass(frozen=True)
+class Kind:
+    build: Callable[..., Any]
+    """If it takes a `shape`, that comes from the frames."""
+    per_frame: str | None = None
+    """The parameter that has an entry for each frame."""
+    camera_pixel: str | None = None
+    """The parameter that binning enlarges."""
+
+
+def matrix(A: Any, phases: str | float | None = None) -> Any:
+    """A stack of patterns gives a row each."""
+    A = from_phases(A, phases)
+    return A.reshape(len(A), -1) if isinstance(A, np.ndarray) and A.ndim > 2 else A
+
+
+def coded_diffraction(
+    masks: ArrayLike, centered: bool = False, phases: str | float | None = None
+) -> operators.Operator:
+    return operators.CodedDiffraction(from_phases(masks, phases), centered)
+
+
+def from_phases(A: Any, phases: str | float | None = None) -> Any:
+    """`phases` is the unit of an angle, or the grey level of a whole turn."""
+    if phases is None:
+        return A
+    angles = numeric(A, "An array of phases")
+    if angles.dtype.kind == "c":
+        raise InputError("The array is complex, so it holds values, not phases: leave phases out.")
+    if isinstance(phases, str) and not phases.isdecimal():
+        return np.exp(1j * choose("unit of phases", phases, UNITS["angle"]) * angles)
+    positive(phases=float(phases))
+    return np.exp(2j * np.pi / float(phases) * angles)
+
+
+def point_spread(
+    shape: Shape,
+    distances: ArrayLike,
+    wavelength: float,
+    pixel_size: float,
+    na: float,
+    refractive_index: float = 1,
+) -> operators.Operator:
+    """From a microscope's pupil to the pictures of a point, mid-frame, through focus."""
+    positive(wavelength=wavelength, pixel_size=pixel_size, na=na, refractive_index=refractive_index)
+    grid = frequencies(frame_shape(shape), pixel_size, centred=True)
+    depths = finite(distances, "distances", (None,)).real[:, None, None]
+    inside = wavelength / refractive_index
+    waves = np.exp(1j * depths * (2 * np.pi / inside + defocus_phase(grid, inside)))
+    return operators.CodedDiffraction((np.hypot(*grid) <= na / wavelength) * waves, centered=True)
+
+
+def far_field_scan(
+    shape: Shape,
+    positions: ArrayLike,
+    wavelength: float,
+    camera_pixel: ArrayLike,
+    camera_distance: float,
+    probe: ArrayLike | None = None,
+    modes: int = 1,
+) -> operators.Operator:
+    positive(wavelength=wavelength, camera_distance=camera_distance)
+    pixel = wavelength * camera_distance / (_pair(camera_pixel) * frame_shape(shape))
+    return _scan(shape, positions, pixel, probe=probe, modes=modes)
+
+
+def near_field_scan(
+    shape: Shape,
+    positions: ArrayLike,
+    wavelength: float,
+    camera_pixel: ArrayLike,
+    camera_distance: float,
+    focus_distance: float | None = None,
+    probe: ArrayLike | None = None,
+    modes: int = 1,
+) -> operators.Operator:
+    """A cone from a focus acts as a parallel beam with smaller pixels and a shorter way."""
+    positive(camera_distance=camera_distance, focus_distance=focus_distance or 1)
+    magnification = 1 + camera_distance / focus_distance if focus_distance else 1
+    pixel, distance = _pair(camera_pixel) / magnification, camera_distance / magnification
+    if not np.isclose(pixel[0], pixel[1], rtol=1e-3, atol=0):
+        raise InputError("In the near field, the camera's pixels must be square.")
+    optics = {"distance": distance, "wavelength": wavelength}
+    return _scan(shape, positions, pixel, probe=probe, modes=modes, **optics)
+
+
+def _pair(camera_pixel: ArrayLike) -> Array:
+    sides = finite(numeric(camera_pixel, "camera_pixel").ravel(), "camera_pixel", (None,)).real
+    if len(sides) > 2 or sides.min() <= 0:
+        raise InputError("camera_pixel must be a positive length, or a (row, column) pair of them.")
+    return np.resize(sides, 2)
+
+
+def _scan(shape: Shape, positions: ArrayLike, pixel: Array, **optics: Any) -> operators.Operator:
+    """The operator knows square pixels only, so the rows are stretched to make them so."""
+    if np.shape(positions)[1:] == (3,):
+        raise InputError(
+            "positions has three columns. Choose those along the camera's rows and columns: "
+            'for x, y and z, usually positions = { file = "...", columns = [1, 0] }.'
+        )
+    stretched = finite(positions, "positions", (None, 2)).real * (pixel[1] / pixel)
+    return operators.Ptychography(shape, stretched, pixel[1], **optics)
+
+
+def window(name: str, size: int) -> Array:
+    from scipy.signal import get_window
+
+    try:
+        return get_window(name, size)
+    except (ValueError, MemoryError) as error:
+        raise InputError(f"SciPy has no window {name!r} of size {size}: {error}") from error
+
+
+KINDS = {
+    "matrix": Kind(matrix, "A"),
+    "coded-diffraction": Kind(coded_diffraction, "masks"),
+    "convolution": Kind(operators.Convolution, "kernels"),
+    "multiplane": Kind(operators.Multiplane, "distances", "pixel_size"),
+    "point-spread": Kind(point_spread, "distances", "pixel_size"),
+    "fourier-ptychography": Kind(operators.FourierPtychography, "illumination", "pixel_size"),
+    "ptychography": Kind(far_field_scan, "positions", "camera_pixel"),
+    "near-field-ptychography": Kind(near_field_scan, "positions", "camera_pixel"),
+    "oversampled-fourier": Kind(operators.OversampledFourier),
+    "short-time-fourier": Kind(operators.ShortTimeFourier),
+    "metasurface": Kind(operators.Metasurface.from_apertures),
+    "metasurface-fields": Kind(operators.Metasurface),
+}
+# Arrays that may be computed from a table, which is known by the function's first parameter.
+RECIPES: dict[str, Callable[..., Array]] = {
+    "illumination": operators.FourierPtychography.led_illumination,
+    "window": window,
+}

@@ -57,6 +57,7 @@ def test_a_template_runs_at_once_and_finds_its_truth(kind, capsys):
     assert relative_error(x / np.median(x[truth > 0]), truth / np.median(truth[truth > 0])) < 0.2
 
 
+@pytest.mark.filterwarnings("ignore::phaseless.SamplingWarning")
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_commented_key_is_a_real_one(kind):
     assert main(["init", kind, "-o", "run"]) == 0

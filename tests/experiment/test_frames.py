@@ -14,7 +14,7 @@ RAW = np.random.default_rng(0).integers(100, 4000, size=(4, 9, 12), dtype=np.uin
 
 
 def prepared(raw=RAW, **keys):
-    return Preparation(**keys).apply(raw, None)
+    return Preparation(**keys).apply(raw, "auto")
 
 
 def test_counts_stay_counts_when_only_cut():
@@ -44,7 +44,8 @@ def test_binning_adds_intensities():
 def test_clipped_dead_and_unlit_pixels_do_not_pass_for_light():
     raw, flat = RAW.copy(), np.ones((9, 12))
     raw[:, 0, 0], raw[:, 2, 2], flat[4, 4] = 4095, 65535, 0
-    y, _ = prepared(raw, flat=flat, bin=2)
+    with pytest.warns(UserWarning, match="8 clipped or dead values"):
+        y, _ = prepared(raw, flat=flat, bin=2)
     assert_array_equal(np.isnan(y[0]), np.eye(4, 6, dtype=bool) & (np.arange(6) < 3))
 
 

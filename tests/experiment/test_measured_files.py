@@ -20,6 +20,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+@pytest.mark.filterwarnings("ignore:.* clipped or dead values")
 @pytest.mark.parametrize("name", FROM_PYTHON)
 def test_an_experiment_file_poses_the_problem_that_python_does(name, tmp_path):
     found = Experiment.of(read(place_experiment(name, tmp_path)))

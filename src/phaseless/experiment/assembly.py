@@ -45,7 +45,7 @@ class Experiment:
         values = geometry(kind, instrument)
         if _is_matrix_stack(values, contents):
             kind = Kind(from_phases)
-        y, more = _prepared(kind, values, contents, data, options.get("saturation"))
+        y, more = _prepared(kind, values, contents, data, options.get("saturation", "auto"))
         A = build(kind, values, y.shape[-2:] if kind.per_frame else y.shape)
         if y.shape != getattr(A, "output_shape", y.shape) == y.shape[::-1]:
             y, more = y.T, {key: np.transpose(v) if key == "mask" else v for key, v in more.items()}
@@ -120,7 +120,7 @@ def _prepared(
 
 def _is_matrix_stack(values: dict[str, Any], contents: Contents) -> bool:
     """Whether A (k, m, n) has a matrix for each of k systems: as patterns, k would be too few."""
-    shape = getattr(values.get("A"), "shape", ())
+    shape: Shape = getattr(values.get("A"), "shape", ())
     if len(shape) != 3 or shape[0] >= shape[1] * shape[2]:
         return False
     return any(y.shape in (shape[:2], shape[1::-1]) for y in contents.choices().values())

@@ -1,6 +1,7 @@
 """From what the camera wrote to the intensities that the instrument's model speaks of."""
 
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -63,7 +64,10 @@ class Preparation:
         def level(frames: ArrayLike, name: str) -> Array:
             return cut(_averaged(to_intensity(_real(frames, name).astype(precision)), raw, name))
 
-        lost = _clipped(y, saturation) | ~options.get("mask", np.True_)
+        unused = ~options.get("mask", np.True_) | ~np.isfinite(y)
+        lost = _with_clipped(unused, y, saturation)
+        if count := np.count_nonzero(lost & ~unused):
+            warnings.warn(f"{count} clipped or dead values were set to NaN.", stacklevel=2)
         with np.errstate(all="ignore"):  # what is not finite is left out of the fit
             y = np.where(lost, np.nan, to_intensity(y.astype(precision)))
             dark = 0 if self.dark is None else level(self.dark, "dark")
@@ -170,12 +174,15 @@ def _averaged(frames: Array, raw: Array, name: str) -> Array:
     raise InputError(f"{name} has shape {frames.shape}, which is no frame of y, {raw.shape}.")
 
 
-def _clipped(y: Array, saturation: Any) -> Array:
+def _with_clipped(lost: Array, y: Array, saturation: Any) -> Array:
     """Once the values are changed, `solve` can no longer see where the camera ran out of range."""
     limits = np.iinfo(y.dtype) if y.dtype.kind in "iu" else None
-    lost = ~np.isfinite(y) | (y == limits.min if limits is not None and limits.min else False)
+    lost = lost | (y == limits.min if limits is not None and limits.min else False)
+    if saturation is None:
+        return lost
     if isinstance(saturation, int | float):
         return lost | (y >= saturation)
+    choose("saturation", saturation, {"auto": True})
     for limit in (None if limits is None else float(limits.max), None):
         ceiling, is_marker = pile_up(np.where(lost, 0.0, y).astype(float), limit)
         lost |= y == ceiling

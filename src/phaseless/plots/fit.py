@@ -58,6 +58,8 @@ def _draw_convergence(axes: Axes, history: Array) -> None:
     axes.locator_params("x", integer=True)
     if shown.any() and history[shown].max() > 10 * history[shown].min():
         axes.set_yscale("log")
+    else:
+        axes.set_ylim(0, 1.1 * history.max(initial=0, where=shown) or 1)
     axes.grid(alpha=0.3)
 
 

@@ -33,7 +33,17 @@ def rows(options):
 
 def row(score, target):
     r, result, took = score()
-    return f"{r:.3f}", target, result.status.name, f"{result.passes}", show(took)
+    status = result.status.name
+    if hasattr(result.operator, "crop"):
+        status += f", {vortices(result.operator.crop(result.x))} vortices"
+    return f"{r:.3f}", target, status, f"{result.passes}", show(took)
+
+
+def vortices(x):
+    """Squares of four pixels around which the phase makes a whole turn."""
+    ring = x[:-1, :-1], x[1:, :-1], x[1:, 1:], x[:-1, 1:]
+    turn = sum(np.angle(ring[i] * ring[i - 1].conj()) for i in range(4))
+    return np.count_nonzero(abs(turn) > np.pi)
 
 
 def timed(A, y, held, **options):

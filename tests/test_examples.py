@@ -2,6 +2,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from matplotlib.image import imread
 
 from phaseless import relative_error
 
@@ -13,6 +14,10 @@ def test_an_example_explains_its_simulated_frames(script, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(script)])
     names = runpy.run_path(str(script))
-    result = names["result"]
-    assert result.converged and relative_error(result.predicted, names["y"]) < 0.03
-    assert Path(f"{script.stem}.png").stat().st_size > 10_000
+    if "search" in names:
+        assert names["search"].best_score_ > 0.9999 and names["mixture"].noise_level_ < 0.6
+    else:
+        result = names["result"]
+        assert result.converged
+        assert relative_error(result.predicted[result.used], names["y"][result.used]) < 0.03
+    assert imread(f"{script.stem}.png")[..., :3].std() > 0.1

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import TypeVar
+from importlib import import_module
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -26,3 +27,16 @@ def choose(kind: str, name: object, known: Mapping[str, T]) -> T:
     close = get_close_matches(str(name).lower(), known, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(known)}.")
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional package is not installed."""
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module that comes with one of phaseless's extras."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        message = f"{module} is not installed. Run: pip install 'phaseless[{name}]'"
+        raise MissingExtraError(message) from error

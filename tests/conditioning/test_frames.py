@@ -71,3 +71,8 @@ def test_entries_that_no_row_sees(wrap):
     assert "reaches 1 of the 40" in result.message
     masked = assert_recovers(wrap(A), y, x, mask=np.arange(400) >= 20)
     assert list(np.flatnonzero(~masked.seen)) == [5, 6]
+
+
+def test_rows_that_are_balanced_after_whitening_keep_all_their_digits():
+    A, x = simulate.matrix(25, 2, rng=212), simulate.signal(2, rng=10211)
+    assert_recovers(A, abs(A @ x) ** 2, x, 1e-10)

@@ -92,12 +92,19 @@ def test_a_wrong_patch_at_the_rim_is_not_accepted():
     assert result.error(x) > 1e-3 and "local minimum" in result.message
 
 
-def test_multiplane_says_how_far_its_coarse_phase_is_off():
+def test_multiplane_finds_even_its_coarsest_phase():
+    A = INSTRUMENTS["multiplane"]
+    x = specimen(A.input_shape)
+    result = assert_recovers(A, abs(A @ x) ** 2, x, 1e-6, tol=1e-7)
+    assert result.seen.sum() == 20 * 23
+
+
+def test_a_larger_multiplane_says_how_far_its_coarse_phase_is_off(monkeypatch):
+    monkeypatch.setattr("phaseless.methods.newton.MOST_UNKNOWNS", 0)
     A = INSTRUMENTS["multiplane"]
     x = specimen(A.input_shape)
     result = failed(A, abs(A @ x) ** 2)
     assert result.error(x) < min(0.02, 3 * result.error_estimate)
-    assert np.array_equal(result.seen.sum(), 20 * 23) and "hardly senses" in result.message
 
 
 @pytest.mark.parametrize("name", ["fourier", "near field"])
@@ -132,7 +139,25 @@ def test_an_unknown_probe_is_found():
     result = solve(Ptychography((16, 17), SCAN, **NEAR), abs(A @ x) ** 2, tol=1e-4)
     scale = np.linalg.norm(result.operator.parameters["probe"]) / np.linalg.norm(probe)
     assert relative_error(result.operator.parameters["probe"], scale * probe) < 0.02
-    assert result.error(x / scale) < 0.02
+    assert (
+        result.error(x) < 0.02
+        and relative_error(*(a[result.seen] for a in (result.x, x / scale))) < 0.02
+    )
+
+
+def test_the_incoherent_modes_of_an_unknown_probe_are_found():
+    first = np.exp(-((RADIUS / 5) ** 4) + 0.06j * RADIUS**2)
+    modes = np.array([first, 0.15 * first * np.arange(-8, 8)[:, None]])
+    true = Ptychography((16, 17), 0.75 * SCAN, probe=modes)
+    x = specimen(true.input_shape)
+    y = true.intensity(x)
+    np.testing.assert_allclose(y, sum(abs(true @ x) ** 2))
+    result = solve(Ptychography((16, 17), 0.75 * SCAN, modes=2), y, tol=1e-2)
+    found, wanted = (
+        np.linalg.norm(p, axis=(1, 2)) for p in (result.operator.parameters["probe"], modes)
+    )
+    assert found[1] / found[0] == pytest.approx(wanted[1] / wanted[0], rel=0.05)
+    assert result.error(x) < 0.1 and relative_error(result.predicted, y) < 0.01
 
 
 def test_a_real_specimen_a_batch_and_a_named_method():

@@ -6,18 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.answers import Model
-from phaseless.arrays import Array
+from phaseless.auto.rank import right_rank
 from phaseless.auto.retries import has_a_faint_mode, may_hide_a_mode
-from phaseless.auto.run import Run
+from phaseless.auto.run import Run, gains
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.shared import shows_reference
 from phaseless.errors import InputError
 from phaseless.initializers import Start
-from phaseless.initializers.modes import with_weakest_renewed, without_weakest
+from phaseless.initializers.modes import with_weakest_renewed
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
-from phaseless.problem import Problem
 
 
 def simplest_model(job: Job) -> Model:
@@ -48,7 +47,7 @@ def contradicts_domain(run: Run) -> bool:
     start = None if run.prepared.core.is_complex else _beside(run)
     rival = Run(run.job, replace(run.model, real=False), run.chunk, budget, start)
     rival.escalate(1)
-    return bool(np.mean(_gains(rival, run) & rival.accepted) > 0.5)
+    return bool(np.mean(gains(rival, run) & rival.accepted) > 0.5)
 
 
 def richer_models(run: Run) -> Iterator[Model]:
@@ -74,7 +73,7 @@ def choose_model(job: Job, model: Model, chunk: Chunk, budget: Budget) -> Run:
     """Give every model a quick try before any gets a long one."""
     plain = Run(job, model, chunk, budget)
     if job.rank is None:
-        plain = _right_rank(plain)
+        plain = right_rank(plain)
     tried: dict[tuple[bool, bool], Run] = {}
     for effort in range(3):
         best = plain
@@ -89,42 +88,6 @@ def choose_model(job: Job, model: Model, chunk: Chunk, budget: Budget) -> Run:
     return best
 
 
-def _right_rank(run: Run) -> Run:
-    """Up, while the fit is poor or a further mode pays; then down, while one does not."""
-    best = run
-    while not run.search.fit.exact.all() and not run.search.cut_short:
-        problem = run.problem
-        if problem.modes == problem.n or problem.used.max() < 1.2 * problem.unknowns * (
-            1 + 1 / problem.modes
-        ):
-            break
-        run = _with_rank(run, problem.modes + 1)
-        if _gains(run, best).any():
-            best = run
-        elif best.settled:
-            break
-    if not best.settled:
-        best = run
-    best.escalate(1)
-    while best.problem.modes > 1:
-        simpler = _with_rank(best, best.problem.modes - 1)
-        if _gains(best, simpler).any():
-            break
-        best = simpler
-    return best
-
-
-def _with_rank(run: Run, rank: int) -> Run:
-    x = np.nan_to_num(run.estimates())
-    grows = rank > x.shape[1]
-    x = np.pad(x, ((0, 0), (0, 1), (0, 0))) if grows else without_weakest(x)[:, :rank]
-
-    def start(problem: Problem, rng: np.random.Generator) -> Array:
-        return with_weakest_renewed(problem, problem.to_z(x), rng) if grows else problem.to_z(x)
-
-    return Run(run.job, replace(run.model, rank=rank), run.chunk, run.budget, start)
-
-
 def _is_suspect(fit: Fit) -> bool:
     return bool((fit.heavy_tailed | (fit.z.shape[1] > 1 and has_a_faint_mode(fit))).any())
 
@@ -135,7 +98,7 @@ def _better_than(run: Run, tried: dict[tuple[bool, bool], Run], effort: int) -> 
         if key not in tried:
             start = _beside(run) if model.reference == run.model.reference else None
             tried[key] = Run(run.job, model, run.chunk, run.budget, start)
-        if not run.settled or _gains(tried[key], run).any():
+        if not run.settled or gains(tried[key], run).any():
             tried[key].escalate(min(effort, 1))
         if _beats(tried[key], run):
             return tried[key]
@@ -151,22 +114,11 @@ def _beside(plain: Run) -> Start | None:
 
 
 def _beats(rich: Run, plain: Run) -> bool:
-    if not rich.problem.frame.determined or not _gains(rich, plain).any():
+    if not rich.problem.frame.determined or not gains(rich, plain).any():
         return False
     # The plain model may only have missed its best fit, which the richer one then points to.
     x = rich.estimates()[:, : plain.prepared.shape[1]]
     if plain.model.real and x.dtype.kind == "c":
         x = (x * np.exp(-0.5j * np.angle(np.sum(x * x, axis=1, keepdims=True)))).real
     plain.search.continue_from(plain.problem.to_z(np.nan_to_num(x)), rich.search.fit)
-    return bool(_gains(rich, plain).any())
-
-
-def _gains(rich: Run, plain: Run) -> Array:
-    """Where the richer model fits better than its further unknowns would by chance."""
-    new, old = rich.search.fit, plain.search.fit
-    extra = rich.problem.unknowns - plain.problem.unknowns
-    # A further mode can choose its direction, and so takes up more noise than as many unknowns.
-    chosen = 0.8 * extra * (rich.problem.modes > plain.problem.modes)
-    margin = (10 + 4 * np.sqrt(extra) + chosen) / np.maximum(new.spare, 1)
-    credible = rich.accepted | ((new.error < 0.3) & (new.spare >= max(30, extra)))
-    return credible & ~old.exact & (new.score < old.score - margin)
+    return bool(gains(rich, plain).any())

@@ -44,7 +44,9 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
                 x = _improved(pose(instrument.replace(stage & instrument.in_use)), x, steps)
     unsettled = 0.0
     if names := {*job.refine, *unknown}:
-        instrument, x, unsettled = settle_jointly(instrument, x, sorted(names), problem)
+        instrument, x, unsettled = settle_jointly(
+            instrument, x, sorted(names), problem, job.assumed.tol
+        )
         answers.operator = instrument.replace(np.ones_like(instrument.in_use))
         problem = pose(instrument)
     job = replace(job, prepared=on_support(Prepared(instrument), job.knowledge.support))

@@ -7,6 +7,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array
 from phaseless.auto.choice import contradicts_domain
+from phaseless.auto.rank import needs_higher_rank
 from phaseless.auto.run import Run
 from phaseless.initializers import Optimal
 from phaseless.methods.refinement import descend
@@ -16,6 +17,8 @@ def find_mixup(run: Run) -> str | None:
     """The mistake, with its remedy, whose undoing makes a poor fit a far better one."""
     if contradicts_domain(run):
         return "x is complex: pass domain='complex'"
+    if run.model.rank and run.job.rank and needs_higher_rank(run):
+        return "the rank is higher: pass rank='auto'"
     fit = run.search.fit
     poor = ~fit.exact & ~run.dark & (~run.accepted | fit.misshapen) & (fit.spare >= 20)
     if run.search.cut_short or np.count_nonzero(poor) < max(1, np.count_nonzero(~run.dark) / 2):

@@ -96,9 +96,11 @@ def solve_regularised(job: Job, chunk: Chunk, x: Array | None, answers: Answers)
         norms(z)[0] + 1e-30
     )
     sound = missed**2 < 0.4 * problem.spread[0] and error < 0.3 and testing.used[0] >= 5
-    if not job.assumed.instrument:
-        answers.status[system], answers.error[system] = Status.FITTED, min(error, 2**0.5)
+    if job.assumed.instrument:  # held-out measurements do not see its soft directions either
+        error = max(error, min(answers.error[system], 3 * error))
+    else:
         answers.seen = problem.frame.seen
+    answers.status[system], answers.error[system] = Status.FITTED, min(error, 2**0.5)
     if budget.iterations_left <= 0:
         answers.status[system] = Status.MAX_ITER
     elif not sound:

@@ -22,7 +22,7 @@ from phaseless.operators.base import Pieces
 from phaseless.operators.symmetry import nearest_twin
 from phaseless.priors.knowledge import Knowledge
 from phaseless.priors.sparse import largest
-from phaseless.priors.support import wrapped
+from phaseless.priors.support import centred, wrapped
 from phaseless.problem import Problem
 
 _LENGTHS = 400, 400, 600, 800, 1200, 1600, 2400, 3200  # of the searches
@@ -93,11 +93,13 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
         z = problem.random(job.rng)
         z = abs(z).astype(z.dtype) if problem.nonnegative else z
     x = _reflected(problem, constraint, z, steps)
-    if job.knowledge.shrink_wrap:
-        # The tight wrap has cut off the object's faint edge, which a wider one lets back in.
+    # A tight wrap cuts off the object's faint parts, which wider ones let back in.
+    for _ in range(3 * constraint.wraps):
+        if constraint.job.knowledge.support is None:
+            x = centred(x.reshape(job.operator.input_shape)).reshape(x.shape)
         job = replace(job, prepared=constraint.around(x), knowledge=Knowledge())
         problem = pose(job)
-        x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), steps)
+        x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), steps // 3)
     x, moved, finished = settle(problem, x, job.assumed.tol)
     return _End(job, x, problem.residual(problem.to_z(x), precise=True)[0], moved, finished)
 
@@ -147,9 +149,10 @@ class _Constraint:
     def __init__(self, job: Job, problem: Problem, chunk: Chunk) -> None:
         self.job, self.problem, sparse = job, problem, job.knowledge.sparse
         self.k = None if sparse is None or sparse.basis is not None else sparse.k
+        self.wraps = job.knowledge.shrink_wrap
         self.allowed: Array | None = None
         outline = job.operator.outline(chunk.y.reshape(job.operator.output_shape))
-        if job.knowledge.shrink_wrap and job.knowledge.support is None and outline is not None:
+        if self.wraps and job.knowledge.support is None and outline is not None:
             self.allowed = wrapped(outline, 1, 0.02).ravel()
 
     def __call__(self, z: Array, iteration: int) -> Array:
@@ -157,7 +160,7 @@ class _Constraint:
             z = np.maximum(z, 0)
         if self.k is not None:
             z = z * largest(power_of(z), self.k)[:, None]
-        if self.job.knowledge.shrink_wrap and iteration % _WRAP_EVERY == 0:
+        if self.wraps and iteration % _WRAP_EVERY == 0:
             blur = max(3 * 0.9 ** (iteration / _WRAP_EVERY), 1.5)
             x = self.problem.to_x(z if self.allowed is None else z * self.allowed)
             flags = wrapped(x.reshape(self.job.operator.input_shape), blur, 0.08)

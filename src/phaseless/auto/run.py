@@ -64,3 +64,14 @@ class Run:
 
     def estimates(self) -> Array:
         return self.problem.to_x(self.search.fit.z)
+
+
+def gains(rich: Run, plain: Run) -> Array:
+    """Where the richer model fits better than its further unknowns would by chance."""
+    new, old = rich.search.fit, plain.search.fit
+    extra = rich.problem.unknowns - plain.problem.unknowns
+    # A further mode can choose its direction, and so takes up more noise than as many unknowns.
+    chosen = 0.8 * extra * (rich.problem.modes > plain.problem.modes)
+    margin = (10 + 4 * np.sqrt(extra) + chosen) / np.maximum(new.spare, 1)
+    credible = rich.accepted | ((new.error < 0.3) & (new.spare >= max(30, extra)))
+    return credible & ~old.exact & (new.score < old.score - margin)

@@ -63,7 +63,7 @@ def _subspace(job: Job, stack: MatrixStack, answers: Answers) -> tuple[Basis, fl
                 f"rank is {rank}, but {count} systems of {problem.n} unknowns have less."
             )
         unknowns = rank * (n + count - rank) * (2 - answers.model.real)
-        basis, residual = shared_subspace(problem, matrices, rank, job.assumed.tol / 30, job.rng)
+        basis, residual = shared_subspace(problem, matrices, rank, job.assumed.tol / 1000, job.rng)
         own = overfit(residual, unknowns, used, problem.parts)
         noise = residual / np.sqrt(max(1 - 2 * unknowns / used, 1e-3))
         if best.size and noise > 0.97 * least and not is_overfitted(error):

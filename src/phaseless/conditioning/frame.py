@@ -56,7 +56,7 @@ def balance(energy: Array) -> Array | None:
     """Factors that make rows of this energy alike, or None if they are."""
     if unevenness(energy) < UNEVEN:
         return None
-    mean = energy.mean()
+    mean = energy.mean(dtype=float)  # y is scaled by their squares, which must be exact
     return np.sqrt(mean / np.where(energy > 0, energy, mean))
 
 

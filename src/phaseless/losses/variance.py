@@ -41,7 +41,7 @@ def best_shapes(level: Array, squares: Array, freedom: Array, allowed: Array) ->
     `freedom` is each residual's 1 − leverage.
     """
     k, bins = len(level), len(_LEVELS)
-    index = np.clip(2 * np.log2(level) + (2 * _OCTAVES + 0.5), 0, bins - 1).astype(np.intp)
+    index = np.fmin(np.fmax(2 * np.log2(level) + (2 * _OCTAVES + 0.5), 0), bins - 1).astype(np.intp)
     index = (index + bins * np.arange(k)[:, None]).ravel()
     totals, counts = (
         np.bincount(index, values.ravel(), k * bins).reshape(k, bins)

@@ -18,7 +18,7 @@ _ROUNDS = 20, 40, 80, 160, 320, 640, 1280, 1280  # each as long as all before it
 
 def _has_paid(residual: float, earlier: float) -> bool:
     """Whether a round earns another. A close fit has a true model behind it, and is worth more."""
-    return residual**2 < (0.85 if residual > 0.01 else 0.97) * earlier**2
+    return residual**2 < (0.8 if residual > 0.01 else 0.97) * earlier**2
 
 
 def _movement(problem: Problem, x: Array, earlier: Array) -> float:
@@ -46,7 +46,7 @@ def settle(problem: Problem, x: Array, tol: float) -> tuple[Array, float, bool]:
 
 
 def settle_jointly(
-    instrument: Instrument, x: Array, names: Collection[str], posed: Problem
+    instrument: Instrument, x: Array, names: Collection[str], posed: Problem, tol: float
 ) -> tuple[Instrument, Array, float]:
     """x and the parameters together; and how far the last round moved x."""
     root, earlier = np.sqrt(posed.unit[0]), np.inf
@@ -59,7 +59,7 @@ def settle_jointly(
         vector, rss = minimise(joint.sweep, joint.origin, posed, steps)
         core, z = joint.at(vector)
         residual = np.sqrt(rss / posed.used[0])
-        if residual < 1e-6 or not _has_paid(residual, earlier):
+        if residual < max(tol / 10, 1e-6) or not _has_paid(residual, earlier):
             break
         earlier = residual
 

@@ -35,6 +35,7 @@ class Instrument(Operator):
         self.parameters = {"gains": np.ones(count), "shifts": np.zeros((count, 2))}
         self.in_use = np.ones(count, bool)
         self._kept: dict[Any, Array] = {}
+        self._kept_until_shifted: dict[Any, Array] = {}
 
     # What an instrument writes.
 
@@ -83,6 +84,8 @@ class Instrument(Operator):
         twin.in_use = self.in_use if in_use is None else in_use
         if parameters:
             twin.parameters, twin._kept = self.parameters | parameters, {}
+        if "shifts" in parameters:
+            twin._kept_until_shifted = {}
         return twin
 
     def restricted(self, rows: Array) -> Self:

@@ -77,39 +77,51 @@ class Ptychography(Instrument):
         if len(places) > 1 and np.median(_gaps(places)) > min(shape) / 2:
             warn_undersampled("most windows overlap their nearest neighbour by less than half")
 
-    def _ramps(self, frames: slice, dtype: np.dtype[Any]) -> Array:
-        return ramps(self._fractions[frames] + self.parameters["shifts"][frames], self.grid, dtype)
+    def _kept_array(self, name: str, frames: slice, dtype: np.dtype[Any], make: Any) -> Array:
+        key, kept = (name, frames.start, frames.stop, dtype), self._kept_until_shifted
+        if key not in kept:
+            kept[key] = make()
+        return kept[key]
 
-    def _kept_array(self, key: Any, make: Any) -> Array:
-        if key not in self._kept:
-            self._kept[key] = make()
-        return self._kept[key]
+    def _offsets(self, frames: slice) -> Array:
+        return self._fractions[frames] + self.parameters["shifts"][frames]
+
+    def _ramps(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        return self._kept_array(
+            "ramps", frames, dtype, lambda: ramps(self._offsets(frames), self.grid, dtype)
+        )
 
     def _centring(self, dtype: np.dtype[Any]) -> Any:
         """In the far field, a ramp on the wave puts zero frequency mid-frame."""
         if self._transfer is not None:
             return 1
         return self._kept_array(
-            ("centring", dtype), lambda: centring_ramp(self.window).astype(dtype)
+            "centring", slice(0), dtype, lambda: centring_ramp(self.window).astype(dtype)
         )
+
+    def _probe(self, dtype: np.dtype[Any]) -> Array:
+        return self.parameters["probe"].astype(dtype).reshape(self.states, 1, *self.window)
 
     def _spectra(self, frames: slice, dtype: np.dtype[Any]) -> Array:
         """The probe, not the object, moves by the fractions: that costs no FFT in a sweep."""
-        spectrum = self._kept_array(
-            ("probe", dtype), lambda: fft(self.parameters["probe"].astype(dtype))
-        )
-        return spectrum[..., None, :, :] * self._ramps(frames, dtype)
+        return fft(self._probe(dtype)) * self._ramps(frames, dtype)
 
     def _back_to_camera(self, frames: slice, dtype: np.dtype[Any]) -> Array:
         """In the near field, the picture must move back by as much."""
-        transfer, key = self._transfer, ("transfer", frames.start, frames.stop, dtype)
+        transfer = self._transfer
         assert transfer is not None
         return self._kept_array(
-            key, lambda: transfer.astype(dtype) * self._ramps(frames, dtype).conj()
+            "transfer",
+            frames,
+            dtype,
+            lambda: transfer.astype(dtype) * self._ramps(frames, dtype).conj(),
         )
 
     def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
-        return ifft(self._spectra(frames, dtype)) * self._centring(dtype)
+        moved = self._offsets(frames).any()
+        probes = ifft(self._spectra(frames, dtype)) if moved else self._probe(dtype)
+        probes *= self._centring(dtype)
+        return probes
 
     def propagate(self, waves: Array, frames: slice) -> Array:
         spectra = fft(waves)
@@ -126,11 +138,18 @@ class Ptychography(Instrument):
 
     def slope(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
         dtype = back.dtype
-        gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
-        in_spectra = fft(back * (windows * (gains * self._centring(dtype))).conj())
+        in_probes = back * windows.conj()
+        if ((gains := self.parameters["gains"][frames]) != 1).any():
+            in_probes *= np.sqrt(gains[:, None, None]).astype(dtype)
+        centring, shape = np.conj(self._centring(dtype)), self.parameters["probe"].shape
+        if name == "probe" and not self._offsets(frames).any():
+            return (in_probes.sum(axis=1) * centring).reshape(shape)
+        in_probes *= centring
+        in_spectra = fft(in_probes)
         if name == "probe":
-            slope = ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=1))
-            return slope.reshape(self.parameters["probe"].shape)
+            return ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=1)).reshape(
+                shape
+            )
         slope = shift_slope(self._spectra(frames, dtype), in_spectra, self.grid)
         if self._transfer is not None:
             slope -= shift_slope(
@@ -188,11 +207,23 @@ class Ptychography(Instrument):
         light = self.column_energy(np.ones(1)).reshape(x.shape)
         first, second = ((a - np.average(a, weights=light)) * light for a in (abs(x), abs(near)))
         overlap = ifft(fft(second + 0j) * fft(first + 0j).conj()).real
-        for shift in {(0, 0), np.unravel_index(overlap.argmax(), x.shape)}:
-            moved = np.roll(x, shift, (0, 1))
-            if self._transfer is None:
-                moved = moved * _ramp(-_tilt(moved * near.conj(), light), x.shape)
-            yield moved * (np.vdot(moved, light * near) / (np.vdot(moved, light * moved) or 1))
+        for shift in {(0, 0), divmod(int(overlap.argmax()), x.shape[1])}:
+            moved, grid = np.roll(x, shift, (0, 1)), frequencies(x.shape)
+            for _ in range(6):
+                if self._transfer is None:
+                    moved = moved * _ramp(-_tilt(moved * near.conj(), light), x.shape)
+                moved = moved * (
+                    np.vdot(moved, light * near) / (np.vdot(moved, light * moved) or 1)
+                )
+                yield moved
+                # A Gauss–Newton step in the fractions of the shift.
+                spectrum = fft(moved.copy())
+                slopes = np.reshape([ifft(-2j * np.pi * f * spectrum) for f in grid], (2, -1))
+                pulls = slopes.conj() * light.ravel()
+                step = np.linalg.lstsq(
+                    (pulls @ slopes.T).real, (pulls @ (near - moved).ravel()).real
+                )[0]
+                moved = ifft(spectrum * ramps(step[None], grid, np.dtype(complex))[0])
 
 
 def _tilt(x: Array, weight: Array) -> Array:

@@ -51,7 +51,9 @@ class _Wavelets:
     def _packed(self, x: Array) -> tuple[Array, object]:
         import pywt
 
-        bands = pywt.wavedecn(x.reshape(-1, *self.shape), self.name, "per", self.levels, self.axes)
+        bands = pywt.wavedecn(
+            x.reshape(-1, *self.shape), self.name, "periodization", self.levels, self.axes
+        )
         return pywt.coeffs_to_array(bands, axes=self.axes)
 
     def forward(self, x: Array) -> Array:
@@ -62,7 +64,7 @@ class _Wavelets:
 
         places = self._packed(c.reshape(-1, *self.shape)[:1])[1]
         signals = [
-            pywt.waverecn(pywt.array_to_coeffs(one, places), self.name, "per", self.axes)
+            pywt.waverecn(pywt.array_to_coeffs(one, places), self.name, "periodization", self.axes)
             for one in c.reshape(-1, 1, *self.shape)
         ]
         return np.reshape(signals, c.shape)

@@ -38,3 +38,13 @@ def wrapped(x: Array, blur: float, share: float) -> Array:
 
     smooth = gaussian_filter(abs(x), blur, mode="constant")
     return binary_fill_holes(smooth > share * smooth.max())
+
+
+def centred(x: Array) -> Array:
+    """An object may come to lie against the edge of its grid, which then cuts it."""
+    places = np.nonzero(wrapped(x, 1, 0.05))
+    shifts = [
+        (size - 1 - at.min() - at.max()) // 2 if at.size else 0
+        for size, at in zip(x.shape, places, strict=True)
+    ]
+    return np.roll(x, shifts, range(x.ndim))

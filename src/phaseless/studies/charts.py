@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
+from phaseless.arrays import Array
+
 
 class Curve(NamedTuple):
     name: str
@@ -34,3 +36,17 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 def _cell(value: Any) -> str:
     text = f"{value:.3g}" if isinstance(value, float) else " ".join(str(value).split())
     return text.replace("|", r"\|").replace("<", r"\<")
+
+
+class Scale(NamedTuple):
+    n: int
+    matrices: int
+    signals: int  # for each matrix
+    largest_n: int
+
+
+@dataclass
+class Evidence:
+    rows: list[tuple[str, Any, Any]] = field(default_factory=list)  # what, the paper's, ours
+    charts: list[Chart] = field(default_factory=list)
+    pictures: dict[str, Array] = field(default_factory=dict)

@@ -2,8 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from phaseless.arrays import Array
 from phaseless.methods import TWF
 from phaseless.metrics import align, relative_error
 from phaseless.operators import CodedDiffraction
-from phaseless.studies.charts import Chart, Curve
+from phaseless.studies.charts import Chart, Curve, Evidence, Scale
 from phaseless.studies.comparison import SUCCESS, estimate
+from phaseless.studies.metasurface import metasurface
 
 RATIOS = 3, 3.5, 4, 4.5, 5, 6
 SUCCESS_RATES = {
@@ -27,21 +27,7 @@ MASKS = 3, 4, 5, 6
 POISSON_OFFSETS = {6: -6.4, 8: -8.0, 10: -9.2}  # relative MSE + SNR, in dB, for each m/n
 
 
-class Scale(NamedTuple):
-    n: int
-    matrices: int
-    signals: int  # for each matrix
-    largest_n: int
-
-
 QUICK, FULL = Scale(300, 5, 8, 2000), Scale(1000, 10, 10, 5000)
-
-
-@dataclass
-class Evidence:
-    rows: list[tuple[str, Any, Any]] = field(default_factory=list)  # what, the paper's, ours
-    charts: list[Chart] = field(default_factory=list)
-    pictures: dict[str, Array] = field(default_factory=dict)
 
 
 def _errors(A: Any, y: Array, x: Array, method: Any, axis: int = 0, **options: Any) -> Array:
@@ -267,4 +253,5 @@ EXPERIMENTS: dict[str, Callable[[Scale, np.random.Generator], Evidence]] = {
     "steps": step_sizes,
     "convergence": convergence,
     "noise": noise,
+    "metasurface": metasurface,
 }

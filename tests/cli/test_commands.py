@@ -96,6 +96,8 @@ def test_a_failed_solve_is_written_and_exits_1(capsys):
         ("A.npy y.npy --json --set tol", "SECTION.KEY=VALUE"),
         ("A.npy y.npy --json --dark A.npy", "complex"),
         ("A.npy y.npy --json --kind hologram", "Unknown kind"),
+        ("A.npy --json", "Give A and Y"),
+        ("A.npy y.npy --json --dark y.npy", "nowhere brighter than dark"),
         ("missing.toml", "Cannot read missing.toml"),
     ],
 )

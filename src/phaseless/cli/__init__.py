@@ -14,7 +14,7 @@ from phaseless.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (solve.solve, init.init, show.show, demo.demo, compare.compare, reproduce.reproduce):
-    app.command()(command)
+    app.command(short_help=command.__doc__)(command)
 
 
 @app.callback(invoke_without_command=True)

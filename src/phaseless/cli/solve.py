@@ -26,8 +26,9 @@ def solve(
     files: Annotated[
         list[str],
         Argument(
-            metavar="A Y | EXPERIMENT.toml | SCAN.cxi",
-            help="A and Y are each FILE, FILE:NAME, a folder or a pattern such as 'frames/*.png'.",
+            metavar="FILES",
+            help="A and Y; or EXPERIMENT.toml; or SCAN.cxi. A and Y are each FILE, FILE:NAME, a "
+            "folder or a pattern such as 'frames/*.png'.",
         ),
     ],
     output: Annotated[

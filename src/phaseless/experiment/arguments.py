@@ -32,7 +32,7 @@ def arguments(
     chosen = {key: choose(f"key of {section}", key, parameters) for key in table}
     needed = [k for k, p in parameters.items() if p.default is Parameter.empty and k not in table]
     if needed:
-        raise InputError(f"{section} needs {' and '.join(needed)}.")
+        raise InputError(f"{section} needs {', '.join(needed)}.")
     return {key: _argument(key, table[key], _members(chosen[key].annotation)) for key in table}
 
 

@@ -72,6 +72,8 @@ class Preparation:
             y = np.where(lost, np.nan, to_intensity(y.astype(precision)))
             dark = 0 if self.dark is None else level(self.dark, "dark")
             y -= dark
+            if self.dark is not None and not (y > 0).any():
+                raise InputError("y is nowhere brighter than dark. Are the two exchanged?")
             if self.flat is not None:
                 y /= _response(level(self.flat, "flat") - dark)
             y = _binned(y, self.bin)

@@ -30,7 +30,10 @@ def pick_matrix(matrices: Contents, data: Contents) -> tuple[Any, Contents]:
         return any(map(measured, beside(matrix).choices(measured).values()))
 
     A = matrices.pick(fits, "the matrix A")
-    return A, beside(*matrices.choices(fits).values())
+    rest = beside(*matrices.choices(fits).values())
+    if data.entries and not rest.entries:
+        raise InputError(f"{data.label} holds only one array. Give A and Y, or an experiment file.")
+    return A, rest
 
 
 def pick_measurements(contents: Contents, count: int | None, least_axes: int) -> Array:

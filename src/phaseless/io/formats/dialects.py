@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import nan
 
+_SAMPLE = 1 << 20  # characters from which the dialects are guessed; all must then fit
 _MISSING = {"", "-", "--", "?", "na", "n/a", "none", "null", "-nan(ind)", "nan(ind)", "missing"}
 _MISSING |= {"#n/a", "#div/0!", "#num!", "#value!"}
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(_MISSING, nan)
@@ -39,12 +40,14 @@ class Dialect:
         line = line if self.delimiter == ";" else line.rstrip("; ")
         if "+ " in line or "- " in line:
             line = _SPACED_COMPLEX.sub(r"\1", line)
-        if self.delimiter == " ":
-            if '"' not in line:
-                return _WORD.findall(line) or [""]
-            line = line.replace("\t", " ").strip()
-        row = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
-        return [cell.strip() for cell in row] or [""]
+        if '"' in line:
+            line = line.replace("\t", " ").strip() if self.delimiter == " " else line
+            row = next(csv.reader([line], delimiter=self.delimiter, skipinitialspace=True))
+        elif self.delimiter == " ":
+            return (_WORD.findall(line) if " (" in line or " [" in line else line.split()) or [""]
+        else:
+            row = line.split(self.delimiter)
+        return [cell.strip() for cell in row]
 
     def is_label(self, cell: str) -> bool:
         """A word, a date or a time."""
@@ -93,8 +96,9 @@ def _unusual(cell: str) -> complex | None:
 
 def likely_dialects(lines: list[str]) -> Iterator[list[Dialect]]:
     """Sets of dialects that have an equal claim, the most telling delimiter first."""
+    lines = lines[:: 1 + sum(map(len, lines)) // _SAMPLE]
     bare = [line for line in lines if not re.search(r"[^\W\d]{2}", line) and re.search(r"\d", line)]
-    text = "\n".join(bare or lines[len(lines) // 2 :])
+    text = "\n".join(bare if 2 * len(bare) >= len(lines) else bare + lines[len(lines) // 2 :])
     for delimiter in ";\t|":
         if delimiter in text:
             yield _marks(delimiter, text)

@@ -44,6 +44,7 @@ class _Row:
 def read_table(lines: list[Line], dialect: Dialect, caption: str) -> Table:
     """`caption` is a comment above the lines, which may be their header."""
     cells = _without_notes([dialect.cells(line.text) for line in lines], dialect)
+    _add_corner(cells)
     rows = [_Row(*pair, dialect) for pair in zip(lines, cells, strict=True)]
     start, stop, labelled = _extent(rows)
     above = [_Row(Line(0, caption), dialect.cells(caption), dialect), *rows[:start]]
@@ -71,6 +72,14 @@ def read_table(lines: list[Line], dialect: Dialect, caption: str) -> Table:
     top = next((r for r in above[-2:] if r.filled == width and not r.is_numeric), None)
     header, heading = ([top.cells[i] for i in kept], top.line.text) if top else ([], "")
     return Table(values[:, np.subtract(kept, labelled)], header, [r.line for r in body], heading)
+
+
+def _add_corner(cells: list[list[str]]) -> None:
+    """R, and pandas between spaces, put no cell above the numbers of the rows."""
+    first = [row[0] for row in cells[1:]]
+    counts = any(first == [str(i) for i in range(n, len(first) + n)] for n in (0, 1))
+    if len(cells) > 2 and counts and len(cells[0]) == len(cells[1]) - 1:
+        cells[0].insert(0, "")
 
 
 def _without_notes(cells: list[list[str]], dialect: Dialect) -> list[list[str]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.backends import memory
 from phaseless.io.entry import Entries, Entry, Unreadable, unit_in
 from phaseless.io.formats.dialects import likely_dialects
 from phaseless.io.formats.rows import Line, Table, read_table
@@ -22,6 +23,8 @@ _COUNTS_ROWS = (
 
 
 def entries(path: Path, name: str | None) -> Entries:
+    if not memory.fits(10 * path.stat().st_size):  # as Python objects, the cells take so much more
+        raise Unreadable("it is too large to parse in the free memory. Save it as .npy or .h5")
     data = path.read_bytes()
     text = data.decode(detect_encoding(data), errors="replace")
     if "\0" in text:

@@ -3,46 +3,42 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from operator import add
 from pathlib import Path
 
 import numpy as np
-from tifffile import PHOTOMETRIC, TiffFile
+from tifffile import PHOTOMETRIC, TiffFile, TiffPageSeries
 
 from phaseless.arrays import Array
-from phaseless.io.entry import Entries, Entry, Unreadable
+from phaseless.io.entry import Entries, Entry, Unreadable, check_room
 from phaseless.io.formats.picture import channels
 
 
 def entries(path: Path, name: str | None) -> Entries:
     with _opened(path) as file:
-        series = file.series
-        last = series[-1].keyframe
-        if max(np.add(last.dataoffsets, last.databytecounts)) > path.stat().st_size:
+        last = file.series[-1].keyframe
+        if max(map(add, last.dataoffsets, last.databytecounts)) > file.filehandle.size:
             raise Unreadable("it is cut short")
-    runs: dict[tuple[object, ...], list[int]] = {}  # frames that were appended one by one
-    for index, part in enumerate(series):
-        runs.setdefault((part.shape, part.dtype), []).append(index)
-    found = {}
-    for indices in runs.values():
-        first = series[indices[0]]
-        shape = first.shape if len(indices) == 1 else (len(indices), *first.shape)
-        entry = Entry.declared(shape, first.dtype, partial(_read, path, indices))
-        if first.axes.endswith("S") and first.keyframe.photometric != PHOTOMETRIC.MINISBLACK:
-            return channels(entry.read())
-        found["" if len(runs) == 1 else f"series{indices[0]}"] = entry
-    return found
+        runs: dict[object, list[TiffPageSeries]] = {}  # of frames that were appended one by one
+        for series in file.series:
+            runs.setdefault((series.shape, series.dtype), []).append(series)
+        stacks = [_stacked(run) for run in runs.values()]
+        first = file.series[0]
+    if first.axes.endswith("S") and first.keyframe.photometric != PHOTOMETRIC.MINISBLACK:
+        return channels(stacks[0])
+    names = [""] if len(stacks) == 1 else [f"series{index}" for index in range(len(stacks))]
+    return dict(zip(names, map(Entry.held, stacks), strict=True))
 
 
-def _read(path: Path, indices: list[int]) -> Array:
-    with _opened(path) as file:
-        first = file.series[indices[0]]
-        if len(indices) == 1:
-            return first.asarray()
-        frames = np.empty((len(indices), *first.shape), first.dtype)
-        for frame, index in zip(frames, indices, strict=True):
-            file.series[index].asarray(out=frame)
-        return frames
+def _stacked(run: list[TiffPageSeries]) -> Array:
+    shape, dtype = run[0].shape, run[0].dtype
+    check_room(shape if len(run) == 1 else (len(run), *shape), dtype)
+    if len(run) == 1:
+        return run[0].asarray()
+    frames = np.empty((len(run), *shape), dtype)
+    for frame, series in zip(frames, run, strict=True):
+        series.asarray(out=frame)
+    return frames
 
 
 @contextmanager

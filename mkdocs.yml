@@ -44,6 +44,9 @@ nav:
       - verdict.md
       - operators.md
       - instruments.md
+      - priors.md
+      - rank.md
+      - estimators.md
       - methods.md
   - Reference:
       - command-line.md

@@ -180,7 +180,7 @@ def test_a_stack_of_matrices_is_told_from_a_stack_of_patterns():
     np.save("A.npy", A := simulate.signal((5, 60, 8), rng=0))
     x = simulate.signal((8, 5), rng=1)
     np.save("y.npy", abs(np.einsum("kmn,nk->mk", A, x)) ** 2)
-    assert main(["solve", "A.npy", "y.npy", "-o", "x.npy"]) == 0
+    assert main(["solve", "A.npy", "y.npy", "-o", "x.npy", "--report", "r.html"]) == 0
     assert relative_error(np.load("x.npy"), x, axis=0).max() < 1e-8
 
 

@@ -64,4 +64,5 @@ def _draw_signal(figure: FigureBase, x: Array) -> None:
         axes = figure.add_subplot(1, len(curves), index, title=title, xlabel="entry")
         style = "." if title.startswith("Phase") else ".-" if len(x) <= 100 else "-"
         axes.plot(values, style, linewidth=1, markersize=4 if len(x) <= 300 else 1.5)
+        axes.locator_params("x", integer=True)
         axes.grid(alpha=0.3)

@@ -117,6 +117,11 @@ def test_bad_input_is_one_line_and_exit_2(arguments, cause, capsys):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def test_help_survives_a_narrow_encoding(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    assert b"recover x" in subprocess.check_output([sys.executable, "-m", "phaseless", "--help"])
+
+
 def test_force_replaces_the_output():
     Path("out.npz").write_text("old")
     assert run("solve A.npy y.npy -o out.npz --force") == 0

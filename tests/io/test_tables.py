@@ -136,6 +136,7 @@ def test_a_column_by_its_name(read):
         ("O.5,2,3\n4,5,6\n7,8,9\n", "line 1 has 'O.5'"),
         ("1.5,x\n4.5,5\n7,8\n", "line 1 has 'x'"),
         ("a,b,c\nabout 1.5,2,7\n4,5,6\n7,8,9\n", "line 2 has 'about 1.5'"),
+        ("power\nabout 1.5\n2.5\n", "line 2 has 'about'"),
         ("power,unit\n1.5,mW\n300,uW\n", "line 2 has 'mW'"),
         ("a,b\n", "no row of numbers"),
         ("\n\n", "no row of numbers"),

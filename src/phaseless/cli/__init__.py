@@ -5,6 +5,7 @@ Commands import what they need when they run, so that the help does not wait for
 
 import sys
 import warnings
+from io import TextIOWrapper
 
 import typer
 
@@ -32,6 +33,8 @@ def options(
 
 
 def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every encoding has ≈ or ×
     try:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return app(arguments, prog_name="phaseless", standalone_mode=False) or 0

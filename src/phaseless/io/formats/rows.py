@@ -114,7 +114,8 @@ def _extent(rows: list[_Row]) -> tuple[int, int, bool]:
 
 def _is_like_data(row: _Row, width: int, has_header: bool) -> bool:
     """A word and then numbers is a header only if the numbers run evenly."""
-    if has_header and row.filled == width and re.fullmatch(r"[a-z]+ -?\d+[.,]\d+", row.cells[0]):
+    first = row.line.text if width == 1 else row.cells[0] * (row.filled == width)
+    if has_header and re.fullmatch(r"[a-z]+ -?\d+[.,]\d+", first):
         return True
     if not (row.is_numeric and row.filled == width > 2):
         return False

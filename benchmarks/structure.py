@@ -188,5 +188,6 @@ def network():
         median_times(fit, repeats=15),
         median_times(lambda: adam(rate, steps), repeats=15),
     )
-    outcome = f"1 − R² = {1 - fit().score(X[3000:], y[3000:]):.0e}; Adam, {steps} steps to 1e-4: {theirs / ours:.1f} ×"
+    left = 1 - fit().score(X[3000:], y[3000:])
+    outcome = f"1 − R² = {left:.0e}; Adam, {steps} steps to 1e-4: {theirs / ours:.1f} ×"
     return outcome, "1e-4, 10 ×", show(ours), ""

@@ -15,10 +15,8 @@ from phaseless.measurements import Chunk
 from phaseless.meter import Budget
 from phaseless.methods.constrained import HPR
 from phaseless.methods.loop import iterate
-from phaseless.methods.refinement import descend
 from phaseless.methods.rounds import settle
 from phaseless.metrics import relative_error
-from phaseless.operators.base import Pieces
 from phaseless.operators.symmetry import nearest_twin
 from phaseless.priors.knowledge import Knowledge
 from phaseless.priors.sparse import largest
@@ -29,6 +27,7 @@ _LENGTHS = 400, 400, 600, 800, 1200, 1600, 2400, 3200  # of the searches
 _MET = 3e-3  # the gap at which descent takes over
 _SAME = 0.2  # searches that end so close have found one object
 _WRAP_EVERY = 20
+_START_PASSES = 800  # about what an operator's own start costs
 
 
 class _End(NamedTuple):
@@ -83,16 +82,21 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
     def pose(job: Job) -> Problem:
         return model.pose(job, job.prepared.frame(model.real, 1), chunk, budget)
 
-    problem, pieces = pose(job), job.operator.pieces()
+    problem, shape = pose(job), job.operator.output_shape
     constraint = _Constraint(job, problem, chunk)
+    used = np.ones(shape, bool) if chunk.used is None else chunk.used.reshape(shape)
     if job.start_is_given and attempt == 0:
-        z = job.start(problem, job.rng)
-    elif pieces is not None:
-        z = problem.to_z(_joined(job, model, chunk, budget, pieces, steps))
+        x = _reflected(problem, constraint, job.start(problem, job.rng), steps)
+    elif (
+        attempt < 3
+        and (own := job.operator.start(chunk.y.reshape(shape), used, model.real, job.rng))
+        is not None
+    ):
+        problem.meter.passes += _START_PASSES
+        x = own[None]
     else:
         z = problem.random(job.rng)
-        z = abs(z).astype(z.dtype) if problem.nonnegative else z
-    x = _reflected(problem, constraint, z, steps)
+        x = _reflected(problem, constraint, abs(z) if problem.nonnegative else z, steps)
     # A tight wrap cuts off the object's faint parts, which wider ones let back in.
     for _ in range(3 * constraint.wraps):
         if constraint.job.knowledge.support is None:
@@ -107,40 +111,6 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
 def _reflected(problem: Problem, constraint: "_Constraint", z: Array, steps: int) -> Array:
     end = iterate(HPR(constraint), problem, z, np.full(1, _MET), steps, ("closest",))
     return problem.to_x(end["closest"])
-
-
-def _joined(
-    job: Job, model: Model, chunk: Chunk, budget: Budget, pieces: Pieces, steps: int
-) -> Array:
-    """All the pieces as one batch, each from its own random start."""
-
-    def cut(values: Array | None) -> Array | None:
-        frames = None if values is None else values.reshape(job.operator.output_shape)
-        return None if frames is None else frames[pieces.frames].reshape(len(pieces.frames), -1)
-
-    y, systems = cut(chunk.y), np.repeat(chunk.systems, len(pieces.frames))
-    assert y is not None
-    own, frame = Budget(), Prepared(pieces.operator).frame(model.real, len(y))
-    problem = model.pose(job, frame, Chunk(systems, y, cut(chunk.used), cut(chunk.censored)), own)
-    z, least = problem.random(job.rng), np.full(len(y), np.inf)
-    for _ in range(4):
-        lost = least > max(
-            3 * np.quantile(least[least < np.inf], 0.25) if least.min() < np.inf else 0, 1e-4
-        )
-        part = problem.take(lost)
-        met = np.full(len(part.y), 0.02)
-        end = iterate(HPR(beta=0.9), part, part.random(job.rng), met, steps // 3, ("closest",))
-        fit = descend(part, end["closest"], 0 * met + max(job.assumed.tol, 1e-6), 200)
-        better = np.flatnonzero(lost)[fit.residual < least[lost]]
-        z[better] = fit.z[fit.residual < least[lost]]
-        least[lost] = np.minimum(least[lost], fit.residual)
-        if least.max() <= max(3 * np.quantile(least, 0.25), 1e-4):
-            break
-    work = sum(meter.passes * len(meter.systems) for meter in own.meters) * y.shape[1]
-    model.pose(job, frame, Chunk(chunk.systems, y[:1], None), budget).meter.passes += (
-        work / chunk.y.size
-    )
-    return pieces.join(problem.to_x(z))[None]
 
 
 class _Constraint:

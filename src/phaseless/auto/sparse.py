@@ -9,13 +9,13 @@ from phaseless import losses
 from phaseless.answers import Answers
 from phaseless.arrays import Array, power_of
 from phaseless.auto.record import record
-from phaseless.auto.retries import CAREFUL
 from phaseless.auto.run import Run
 from phaseless.auto.settled import distrust, is_overfitted, overfit
 from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.frame import pixel_frame
 from phaseless.conditioning.subspace import Within, on_support
+from phaseless.initializers import Optimal
 from phaseless.initializers.sparse import marginals
 from phaseless.job import Job
 from phaseless.measurements import Chunk
@@ -76,18 +76,28 @@ def solve_sparse(job: Job, chunk: Chunk, x: Array | None, answers: Answers) -> N
 
 
 def _starts(job: Job, problem: Problem, core: Operator) -> Iterator[Array]:
-    """Batches of single entries, the likeliest first; and the spectral start."""
+    """Batches of single entries, the likeliest first.
+
+    Even a spectral start that is mostly noise is largest where x is.
+    """
     count = int(np.clip(_TOGETHER // (problem.n + problem.m), 1, 24))
-    if isinstance(core, Dense | Sparse):
-        y = np.maximum(problem.y, 0)
-        order = np.argsort(-marginals(problem, y / (y + 1))[0])[:200]
-        for entries in np.split(order, range(max(count // 4, 1), len(order), count))[:9]:
-            z = np.zeros((len(entries), *problem.shape[1:]), problem.dtype)
-            z[np.arange(len(entries)), 0, entries] = 1
+
+    def entries(scores: Array, batches: int) -> Iterator[Array]:
+        order = np.argsort(-scores[0])
+        for chosen in np.split(order, range(max(count // 4, 1), len(order), count)[:batches])[
+            :batches
+        ]:
+            z = np.zeros((len(chosen), *problem.shape[1:]), problem.dtype)
+            z[np.arange(len(chosen)), 0, chosen] = 1
             yield z if problem.modes == 1 else z + 0.1 * np.roll(z, 1, axis=(0, 1))
-    yield CAREFUL(problem, job.rng)
-    for _ in range(3):
-        yield problem.take(np.zeros(count, int)).random(job.rng)
+
+    visible = isinstance(core, Dense | Sparse)
+    if visible:
+        y = np.maximum(problem.y, 0)
+        yield from entries(marginals(problem, y / (y + 1)), 9)
+    z = Optimal(most_steps=40 if visible else 80, angle=0.05)(problem, job.rng)
+    yield from entries(power_of(z), 1 if visible else 6)
+    yield z
 
 
 def _passed(job: Job, problem: Problem, starts: Array) -> Array:

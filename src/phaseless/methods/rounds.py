@@ -29,14 +29,14 @@ def settle(problem: Problem, x: Array, tol: float) -> tuple[Array, float, bool]:
     """x, how far the last round moved it, and whether the loss has stopped falling."""
     z, goal, residual = problem.to_z(x), np.full(1, tol / 10), np.full(1, np.inf)
     anchor, method = z, LBFGS(memory=10, slack=1e-6)
-    for steps in _ROUNDS:
+    for round_, steps in enumerate(_ROUNDS, 1):
         end = descend(problem, z, goal, steps, lambda *stage: method, residual)
         x, earlier = problem.to_x(end.z), x
         finished = end.finished[0] or not _has_paid(end.residual[0], residual[0])
         z, residual = end.z, end.residual
         # With a true model, descent that crawls on has soon spent what a factorisation costs.
         crawling = residual[0] < (1e-4 if finished else 1e-3) and not end.finished[0]
-        spent = finished or 16 * steps >= problem.unknowns
+        spent = finished or 2 * steps >= problem.unknowns or round_ == len(_ROUNDS)
         if crawling and spent and not problem.nonnegative and newton.is_affordable(problem):
             x, earlier = map(problem.to_x, newton.polish(problem, z, anchor, residual[0], tol / 10))
             return x, _movement(problem, x, earlier), True

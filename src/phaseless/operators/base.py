@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,12 +17,6 @@ from phaseless.operators.probing import estimate_energy
 
 if TYPE_CHECKING:
     from phaseless.operators.coordinates import Fourier
-
-
-class Pieces(NamedTuple):
-    operator: "Operator"  # of one piece
-    frames: Array  # (pieces, frames of each)
-    join: Callable[[Array], Array]  # from the pieces, each with a phase of its own, to x
 
 
 class Operator(ABC):
@@ -238,8 +232,8 @@ class Operator(ABC):
         """A picture, shaped like x, that is bright wherever x may be, if y gives one."""
         return None
 
-    def pieces(self) -> "Pieces | None":
-        """Overlapping parts of x that can each be found from a run of frames."""
+    def start(self, y: Array, used: Array, real: bool, rng: np.random.Generator) -> Array | None:
+        """A guess of x for a `rugged` search, if there is a better one than chance."""
         return None
 
     def compact(self, vectors: int) -> tuple["Operator", Array]:

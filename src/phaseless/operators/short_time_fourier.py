@@ -1,6 +1,5 @@
 """A signal behind its spectrogram."""
 
-from copy import copy
 from functools import cached_property
 from typing import Self
 
@@ -8,9 +7,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, abs2
+from phaseless.arrays import TINY, Array, abs2, gaussian
 from phaseless.errors import InputError
-from phaseless.operators.base import Operator, Pieces
+from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
 from phaseless.operators.optics import finite, warn_undersampled
 
@@ -45,38 +44,38 @@ class ShortTimeFourier(Operator):
                 "longer than n_fft or the signal."
             )
         scipy = ShortTimeFFT(self.window, self.hop, 1, fft_mode="twosided")
-        count, self._lead = scipy.p_num(length), -scipy.k_min
+        count, self._signal = scipy.p_num(length), slice(-scipy.k_min, length - scipy.k_min)
+        self._padded = (count - 1) * self.hop + width
         self._hops = -(-width // self.hop)  # that a window spans
         self.input_shape, self.takes_real = (length,), onesided
         self.output_shape = count, self.n_fft // 2 + 1 if onesided else self.n_fft
         self.dtype = np.dtype(complex)
+        if scipy.k_min > 0 or self._padded < self._signal.stop:
+            raise InputError("No window reaches an end of the signal. Take a shorter hop.")
         if self.n_fft < 4 * self.hop or width < 2 * self.hop:
             warn_undersampled("the windows should overlap by half, and n_fft be 4 hops or more")
 
-    @property
-    def _padded(self) -> int:
-        return max((self.output_shape[0] + self._hops) * self.hop, self._lead + self.shape[1])
-
-    def _frames(self, signals: Array) -> Array:
-        padded = np.zeros((len(signals), self._padded), signals.dtype)
-        padded[:, self._lead : self._lead + self.shape[1]] = signals
-        views = sliding_window_view(padded, len(self.window), axis=1)
-        return views[:, : self.output_shape[0] * self.hop : self.hop]
+    def _frames(self, padded: Array) -> Array:
+        views = sliding_window_view(padded, len(self.window), axis=-1)[..., :: self.hop, :]
+        return views * (
+            self.window.conj() if padded.dtype.kind == "c" else self.window.real
+        ).astype(padded.dtype)
 
     def _overlap_add(self, frames: Array) -> Array:
-        count, hop = self.output_shape[0], self.hop
-        total = np.zeros((len(frames), -(-self._padded // hop), hop), frames.dtype)
+        *lead, count, width = frames.shape
+        total = np.zeros((*lead, count + self._hops - 1, self.hop), frames.dtype)
         for i in range(self._hops):
-            piece = frames[:, :, i * hop : (i + 1) * hop]
-            total[:, i : i + count, : piece.shape[2]] += piece
-        return total.reshape(len(frames), -1)[:, self._lead : self._lead + self.shape[1]]
+            part = frames[..., i * self.hop : (i + 1) * self.hop]
+            total[..., i : i + count, : part.shape[-1]] += part
+        return total.reshape(*lead, -1)[..., : (count - 1) * self.hop + width]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         from scipy.fft import fft
 
-        waves = self._frames(z) * self.window.conj().astype(z.dtype)
-        spectra = fft(waves, self.n_fft, overwrite_x=True)[..., : self.output_shape[1]]
-        return np.ascontiguousarray(spectra).reshape(len(z), -1)
+        padded = np.zeros((len(z), self._padded), z.dtype)
+        padded[:, self._signal] = z
+        spectra = fft(self._frames(padded), self.n_fft, overwrite_x=True)
+        return np.ascontiguousarray(spectra[..., : self.output_shape[1]]).reshape(len(z), -1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         from scipy.fft import ifft
@@ -84,7 +83,8 @@ class ShortTimeFourier(Operator):
         waves = ifft(
             u.reshape(-1, *self.output_shape), self.n_fft, norm="forward", overwrite_x=True
         )
-        out += self._overlap_add(waves[..., : len(self.window)] * self.window.astype(u.dtype))
+        waves = waves[..., : len(self.window)] * self.window.astype(u.dtype)
+        out += self._overlap_add(waves)[:, self._signal]
 
     @cached_property
     def row_energy(self) -> Array:
@@ -93,7 +93,7 @@ class ShortTimeFourier(Operator):
 
     def column_energy(self, weight: Array) -> Array:
         shares = self.per_row(weight).reshape(self.output_shape).sum(axis=1)
-        return self._overlap_add(np.outer(shares, abs2(self.window))[None])[0]
+        return self._overlap_add(np.outer(shares, abs2(self.window)))[self._signal]
 
     def restricted(self, rows: Array) -> Self:
         return self
@@ -101,24 +101,37 @@ class ShortTimeFourier(Operator):
     def conjugated(self, y: Array) -> Array | None:
         return None if self.window.imag.any() else np.roll(y[:, ::-1], 1, axis=1)
 
-    def pieces(self) -> Pieces | None:
-        """Along a whole signal, stretches of different phase would take ever longer to merge."""
-        total, count, hop = self.output_shape[0], 3 * self._hops, self.hop
-        if total < 2 * count:
-            return None
-        piece, length = copy(self), (count - 1) * hop + len(self.window)
-        piece.input_shape, piece.output_shape = (length,), (count, self.output_shape[1])
-        piece._lead, piece.shape = 0, (count * self.output_shape[1], length)
-        vars(piece).pop("row_energy", None)
-        firsts = np.unique(np.r_[np.arange(0, total - count, count - self._hops), total - count])
-        trust = piece.column_energy(np.ones(1)) ** 2
+    def start(self, y: Array, used: Array, real: bool, rng: np.random.Generator) -> Array:
+        """Reflections in a stretch of frames that slides along, from the zeros before the signal.
 
-        def join(parts: Array) -> Array:
-            signal, weight = np.zeros(self._padded, parts.dtype), np.zeros(self._padded)
-            for first, part in zip(firsts * hop, parts * trust, strict=True):
-                place = slice(first, first + length)
-                signal[place] += part * (np.sign(np.vdot(part, signal[place])) or 1)
-                weight[place] += trust
-            return (signal / np.where(weight, weight, 1))[self._lead : self._lead + self.shape[1]]
-
-        return Pieces(piece, firsts[:, None] + np.arange(count), join)
+        All at once, parts would settle on different phases, and take ever longer to merge.
+        """
+        real &= not self.window.imag.any()
+        forward, inverse = (np.fft.rfft, np.fft.irfft) if real else (np.fft.fft, np.fft.ifft)
+        bins = self.n_fft // 2 + 1 if real else self.n_fft
+        missing = (0, 0), (0, max(bins - y.shape[1], 0))
+        moduli, used = (np.pad(a, missing)[:, :bins] for a in (np.sqrt(np.maximum(y, 0)), used))
+        fields = 1e-3 * moduli * gaussian(rng, moduli.shape, complex)
+        signal, inside = np.zeros(self._padded, float if real else complex), np.zeros(self._padded)
+        inside[self._signal] = 1
+        window = self.window.real if real else self.window
+        reach, stride = 6 * self._hops, max(self._hops // 4, 1)
+        for stop in range(stride, len(y) + reach // 2, stride):
+            frames = slice(max(stop - reach, 0), min(stop, len(y)))
+            span = slice(frames.start * self.hop, (frames.stop - 1) * self.hop + len(window))
+            part, own = signal[span], fields[frames]
+            own[stop - stride - frames.start :] += forward(self._frames(part), self.n_fft)[
+                stop - stride - frames.start :
+            ]
+            light = self._overlap_add(np.broadcast_to(abs2(window), (len(own), len(window))))
+            share = inside[span] / (light + 1e-3 * light.max())
+            settled = max(len(window) - self.hop, 0) * (frames.start > 0)
+            # Frames come to rest as they fall behind, where noise would keep reflections moving.
+            rest = 0.15 * ((stop - 1 - np.arange(frames.start, frames.stop)[:, None]) / reach) ** 3
+            for _ in range(32):
+                measured = own * np.where(used[frames], moduli[frames] / (abs(own) + TINY), 1)
+                waves = inverse(2 * measured - own, self.n_fft)[:, : len(window)] * window
+                part[settled:] = (self._overlap_add(waves) * share)[settled:]
+                own += forward(self._frames(part), self.n_fft) - measured
+                own += rest * (measured - own)
+        return signal[self._signal]

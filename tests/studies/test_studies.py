@@ -52,7 +52,7 @@ def test_compare_on_the_command_line_with_the_users_class(tmp_path, monkeypatch,
 
 
 def test_reproduce_gives_the_papers_values(tmp_path, monkeypatch):
-    monkeypatch.setattr("phaseless.cli.reproduce.QUICK", paper.Scale(100, 2, 10, 200))
+    monkeypatch.setattr("phaseless.studies.paper.QUICK", paper.Scale(100, 2, 10, 200))
     assert main(["reproduce", "starts", "noise", "-o", str(tmp_path)]) == 0
     rows = [line.split("|") for line in (tmp_path / "README.md").read_text().splitlines()]
     pairs = [(float(row[2]), float(row[3])) for row in rows if "Poisson, m" in "".join(row)]

@@ -36,8 +36,9 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
     if job.start_is_given:
         x = problem.to_x(job.start(problem, job.rng))
     else:
-        guesses = (_scaled(problem, x) for x in instrument.starts(*frames, job.refine))
-        x = problem.to_x(min(guesses, key=lambda guess: guess[0])[1])
+        guesses = [_scaled(problem, x) for x in instrument.starts(*frames, job.refine)]
+        good = 1.1 * min(misfit for misfit, _ in guesses) + 1e-6
+        x = problem.to_x(next((z for misfit, z in guesses if misfit <= good), guesses[0][1]))
         for stage in instrument.stages():
             if share := np.sum(stage & instrument.in_use) / instrument.in_use.sum():
                 steps = round(min(_STAGE_PASSES / share, 150))
@@ -62,7 +63,7 @@ def _scaled(problem: Problem, x: Array) -> tuple[float, Array]:
     z /= norms(z) + TINY
     power = problem.power(z)
     size = np.sqrt(problem.mean(power) + TINY)
-    return -float((problem.mean(np.sqrt(power * np.maximum(problem.y, 0))) / size)[0]), z / size
+    return 1 - float((problem.mean(np.sqrt(power * np.maximum(problem.y, 0))) / size)[0]), z / size
 
 
 def _improved(problem: Problem, x: Array, steps: int) -> Array:

@@ -60,7 +60,7 @@ class Instrument(Operator):
         """About how much Σ|u|² a unit change in each entry of a parameter makes in these frames."""
 
     def starts(self, y: Array, used: Array, refined: Collection[str]) -> Iterator[Array]:
-        """Guesses of x from the frames y, up to a factor. The one that fits best is taken."""
+        """Guesses of x from the frames y, up to a factor. The first that fits well is taken."""
         yield np.ones(self.input_shape, complex)
 
     def stages(self) -> Iterator[Array]:

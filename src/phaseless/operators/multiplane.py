@@ -95,13 +95,12 @@ class Multiplane(Microscope):
             np.copyto(frame, y[k] / (y[k].mean(where=used[k]) or 1) - 1, where=used[k])
         drift = _drift(self.crop(contrast), self.distances[planes])
         spectra = fft(contrast.astype(np.complex64))
-        # Diffraction alone can pass for a drift.
-        yield self._transported(spectra, self.distances[planes])
-        spectra *= ramps(-np.outer(self.distances[planes], drift), self.grid, spectra.dtype)
-        x = self._transported(spectra, self.distances[planes])
+        back = ramps(-np.outer(self.distances[planes], drift), self.grid, spectra.dtype)
+        x = self._transported(spectra * back, self.distances[planes])
         # Unless shifts are fitted, only a tilted beam explains a steady drift.
         tilt = drift * self._tilt * ("shifts" not in refined)
         yield x * np.exp(2j * np.pi * np.tensordot(tilt, np.indices(self.window), 1))
+        yield self._transported(spectra, self.distances[planes])  # diffraction can pass for a drift
 
     def _transported(self, spectra: Array, distances: Array) -> Array:
         sums: Any = [0] * 5

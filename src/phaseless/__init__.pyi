@@ -11,6 +11,7 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .errors import SamplingWarning as SamplingWarning
 from .io.read import load as load
+from .io.results import load_result as load_result
 from .losses import Noise as Noise
 from .metrics import align as align
 from .metrics import relative_error as relative_error

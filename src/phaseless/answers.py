@@ -13,6 +13,7 @@ from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
 from phaseless.operators import Operator
 from phaseless.operators.coordinates import DiagonalInSpectrum
+from phaseless.operators.on_device import on_device
 from phaseless.problem import Problem
 
 
@@ -28,9 +29,16 @@ class Model:
     def modes(self, job: Job) -> int:
         return self.rank or (1 if self.real or job.prepared.core.is_complex else 2)
 
+    def conjugates(self, job: Job) -> bool:
+        """Whether conj(x) fits as x does."""
+        return not self.rank and self.modes(job) == 2
+
     def pose(
         self, job: Job, frame: Frame, chunk: Chunk, budget: Budget, double: bool = False
     ) -> Problem:
+        if job.device is not None:
+            fast, exact = (on_device(A, job.device) for A in (frame.fast, frame.exact))
+            frame = replace(frame, fast=fast, exact=exact)
         meter = Meter(chunk.systems, budget)
         meter.passes += frame.passes
         problem = Problem.pose(frame, chunk, self.real, self.modes(job), meter, double)
@@ -64,19 +72,52 @@ class Answers:
     operator: Operator | None = None  # as refined
     passband: DiagonalInSpectrum | None = None  # the frequencies of x that are seen
     free: bool = True  # no prior or rank shapes x, so the Fisher information of A bounds its error
+    file: Array | None = None  # of which x is a view
 
     @staticmethod
-    def blank(job: Job, model: Model) -> "Answers":
-        """As for systems without signal."""
-        k, n = job.measurements.systems, job.operator.shape[1]
-        types = job.operator.dtype, job.measurements.values.dtype
+    def blank(job: Job, model: Model, count: int | None = None) -> "Answers":
+        """As for systems without signal: those of the whole batch, or so many."""
+        k, n = count or job.measurements.systems, job.operator.shape[1]
+        types = job.operator.dtype, job.measurements.dtype
         floats = [is_single(dtype) for dtype in types if dtype.kind in "fc"]
         single = bool(floats) and all(floats) and job.assumed.tol >= 1e-6
         dtype = floating(single=single, is_complex=not model.real)
-        arrays: dict[str, Any] = {f.name: np.zeros(k) for f in fields(Answers) if f.type is Array}
-        arrays |= {
-            "x": np.zeros((k, model.rank, n) if model.rank else (k, n), dtype),
-            "reference": np.zeros(k, dtype),
-        }
-        arrays |= {"seen": np.ones(n, bool), "status": np.full(k, Status.NO_SIGNAL)}
-        return Answers(model, **arrays, free=job.rank == 1 and job.knowledge.is_empty)
+        modes, layout = (model.rank,) if model.rank else (), job.measurements.layout
+        arrays: dict[str, Any] = {name: np.zeros(k) for name in _PER_SYSTEM}
+        arrays |= {"reference": np.zeros(k, dtype), "status": np.full(k, Status.NO_SIGNAL)}
+        if job.out is None or count:
+            arrays["x"] = np.zeros((k, *modes, n), dtype)
+        else:
+            file = job.out.allocate((*layout.shape_of(job.operator.input_shape), *modes), dtype)
+            arrays |= {
+                "file": file,
+                "x": (layout.stack_modes if modes else layout.stack)(np.asarray(file)),
+            }
+        free = job.rank == 1 and job.knowledge.is_empty
+        return Answers(model, seen=np.ones(n, bool), free=free, **arrays)
+
+    def take(self, systems: Array) -> "Answers":
+        """Of some systems, in rising order."""
+        junk = [
+            (np.searchsorted(systems, which[own]), rows[own])
+            for which, rows in self.junk
+            if (own := np.isin(which, systems)).any()
+        ]
+        values = {name: getattr(self, name)[systems] for name in _PER_SYSTEM}
+        return replace(self, junk=junk, file=None, **values)
+
+    def put(self, systems: Array, part: "Answers") -> None:
+        for name in _PER_SYSTEM:
+            getattr(self, name)[systems] = getattr(part, name)
+        self.junk += [(systems[which], rows) for which, rows in part.junk]
+        self.findings |= part.findings
+        self.remarks = part.remarks or self.remarks
+        self.operator, self.passband = (
+            part.operator or self.operator,
+            part.passband or self.passband,
+        )
+        if part.used.any():
+            self.seen = part.seen
+
+
+_PER_SYSTEM = [f.name for f in fields(Answers) if f.type is Array and f.name != "seen"]

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from phaseless.backends.devices import download, is_foreign
 from phaseless.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
@@ -19,7 +20,7 @@ TINY = 1e-300
 def numeric(value: object, name: str) -> Array:
     """View the user's input as an array of numbers, without a copy where it is one."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(download(value) if is_foreign(value) else value)
     except (ValueError, TypeError) as error:
         raise InputError(f"{name} is not a rectangular array of numbers: {error}") from error
     if array.dtype.kind not in "biufc":

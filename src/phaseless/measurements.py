@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, is_single, numeric
-from phaseless.backends.threads import split_evenly
+from phaseless.backends import memory
+from phaseless.backends.stored import StoredStack, is_stored, is_too_large
+from phaseless.backends.threads import lanes, split_evenly
 from phaseless.diagnostics.clipping import pile_up
 from phaseless.errors import InputError
 from phaseless.operators import Operator
 from phaseless.operators.layout import placement
 
 _CHUNK = 1 << 20  # measurements in work at a time
+_BYTES_IN_WORK = 100  # for each of them
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Measurements:
         saturation: Any = "auto",
         weights: Any = None,
     ) -> None:
-        values = numeric(y, "y")
+        values = y if is_too_large(y) else numeric(y, "y")
         if values.dtype.kind == "c":
             raise InputError(
                 "y is complex, but must hold measured intensities: pass abs(y)**2. "
@@ -49,13 +52,17 @@ class Measurements:
             )
         self.shape = values.shape
         self.layout = operator.layout(values.shape, operator.output_shape, "y")
-        if not values.size:
+        if 0 in values.shape:
             raise InputError(f"y has shape {values.shape}, so there is nothing to fit.")
         if not (saturation is None or _is(saturation, "auto") or _positive(saturation)):
             raise InputError(f"saturation is {saturation!r}: give a positive number or 'auto'.")
-        self.single = is_single(values.dtype)
+        self.dtype, self.single = np.dtype(values.dtype), is_single(values.dtype)
         self.amplitudes, self.saturation = amplitudes, saturation
-        self.values = self.layout.stack(values)
+        self.values: Any
+        if is_stored(values) and self.layout.batch:
+            self.values = StoredStack(values, self.layout.batch, self.layout.leading)
+        else:
+            self.values = self.layout.stack(np.asarray(values))
         self.systems, self.m = self.values.shape
         self.frames = operator.output_shape[0] if len(operator.output_shape) > 1 else 1
         self.masks = [] if mask is None else [self._spread(_flags(mask), "mask")]
@@ -76,7 +83,8 @@ class Measurements:
 
     def parts(self) -> list[Array]:
         """The systems, in runs that are solved together."""
-        count = -(-self.systems // max(1, _CHUNK // self.m))
+        size = min(_CHUNK, memory.limit.get() / (_BYTES_IN_WORK * 2 * lanes()))
+        count = -(-self.systems // max(1, int(size) // self.m))
         return [np.arange(run.start, run.stop) for run in split_evenly(self.systems, count)]
 
     def chunk(self, systems: Array) -> Chunk:
@@ -101,7 +109,12 @@ class Measurements:
 
     def contrast(self, systems: Array) -> Array:
         """A quick, robust measure of how much each system's y varies."""
-        sample = self.values[:, :: (self.m >> 7) | 1][systems].astype(float)
+        step = (self.m >> 7) | 1
+        if isinstance(self.values, np.ndarray):
+            sample = self.values[:, ::step][systems].astype(float)
+        else:
+            runs = np.array_split(systems, 1 + len(systems) * self.m // _CHUNK)
+            sample = np.concatenate([self.values[run][:, ::step] for run in runs], dtype=float)
         ordered = np.sort(np.nan_to_num(sample, posinf=0, neginf=0), axis=1)
         return ordered[:, ordered.shape[1] * 9 // 10] - ordered[:, ordered.shape[1] * 4 // 10]
 
@@ -113,7 +126,7 @@ class Measurements:
 
     def _rows_in_use(self) -> Array | None:
         """The rows that a mask leaves to at least one system; None if that is all."""
-        if not self.masks and self.weights is None and self.values.dtype.kind != "f":
+        if not self.masks and self.weights is None and self.dtype.kind != "f":
             return None
         rows = np.zeros(self.m, bool)
         for part in self.parts():
@@ -134,7 +147,7 @@ class Measurements:
 
     def _usable(self, systems: Array) -> Array:
         chosen = self._chosen(systems)
-        if chosen is None and np.isfinite(self.values[systems[0]]).all():
+        if chosen is None and np.isfinite(self.values[systems[0] : systems[0] + 1]).all():
             return np.ones((1, 1), bool)
         return np.isfinite(_rows(self.values, systems)) & (True if chosen is None else chosen)
 
@@ -156,9 +169,9 @@ class Measurements:
         self, y: Array, used: Array | None, systems: Array
     ) -> tuple[Array | None, Array | None]:
         """Tell clipped values, which mean "at least this", from markers, which mean nothing."""
-        ceiling, integer = self.saturation, self.values.dtype.kind in "iu"
+        ceiling, integer = self.saturation, self.dtype.kind in "iu"
         if _is(ceiling, "auto"):
-            limits = np.iinfo(self.values.dtype) if integer else None
+            limits = np.iinfo(self.dtype) if integer else None
             if limits is not None and limits.min and y.min() == limits.min:
                 used = self._leave_out(used, y == limits.min, systems, "detector markers")
             ceiling, is_marker = pile_up(y, None if limits is None else float(limits.max))
@@ -175,11 +188,13 @@ class Measurements:
         """Rows at which a batch is dark throughout, where its other rows hardly ever are."""
         if self.systems < 8 or self.frames > 1:
             return None
-        dark: Any = ~self.values[:: max(1, self.systems // 64)].any(axis=0)
-        dark[dark] = ~self.values[:, dark].any(axis=0)
+        sample = self.values[:: max(1, self.systems // 64)]
+        dark: Any = ~sample.any(axis=0)
+        for part in self.parts() if dark.any() else ():
+            dark[dark] = ~_rows(self.values, part)[:, dark].any(axis=0)
         if not dark.any() or dark.mean() > 0.5:
             return None
-        lit = np.count_nonzero(self.values[:: max(1, self.systems // 64)]) / (~dark).sum()
+        lit = np.count_nonzero(sample) / (~dark).sum()
         return dark if lit >= 6 else None
 
     def _dead(self, y: Array) -> Array | None:

@@ -1,8 +1,11 @@
 """Who watches a solve: the history, the user's callback and the progress bar."""
 
+import signal
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import log, prod, sqrt
 from typing import Any
@@ -14,6 +17,7 @@ from phaseless.operators.layout import Layout
 from phaseless.problem import Problem
 
 _PATIENCE = 0.5  # seconds before a bar appears unasked
+_WORTH_KEEPING = 0.25  # seconds of work
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Monitor:
         self.history: list[float] = []
         self.stopped = False
         self.finished = 0  # systems
+        self.keeper: Callable[[Array, Callable[[], Array], bool], None] | None = None
         self._bar: Any = None
         on_terminal = progress is None and sys.stderr is not None and sys.stderr.isatty()
         self._show_at = 0 if progress else time.monotonic() + _PATIENCE if on_terminal else None
@@ -57,14 +62,46 @@ class Monitor:
         rss = state.rss
         residual = sqrt((rss[0] if len(rss) == 1 else rss.mean()) / problem.m)
         self.history.append(residual)
-        if self._show_at is not None and time.monotonic() >= self._show_at:
-            self._draw(residual)
-        if self.callback is not None:
+        self.show_progress()
+        if self.callback is not None and not problem.opaque:
             z, meter = state.z.copy(), problem.meter
             progress = len(self.history), residual, meter.passes_so_far(), meter.systems
-            if self.callback(Snapshot(*progress, lambda: self._x(problem, z))):
+            try:
+                if self.callback(Snapshot(*progress, lambda: self._x(problem, z))):
+                    self.stopped = True
+            except KeyboardInterrupt:
                 self.stopped = True
-                problem.meter.budget.iterations_left = 0
+        if self.keeper is not None and not problem.opaque:
+            self.keeper(problem.meter.systems, lambda: problem.to_x(state.z), self.stopped)
+        if self.stopped:
+            problem.meter.budget.iterations_left = 0
+
+    def show_progress(self) -> None:
+        if self._show_at is not None and time.monotonic() >= self._show_at:
+            self._draw(self.history[-1] if self.history else 1)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Ctrl-C ends a long solve with what it has. A second one, or one in a short solve, is
+        passed on, so that a loop over many solves can still be broken."""
+        began = time.monotonic()
+
+        def interrupt(*details: Any) -> None:
+            if self.stopped or time.monotonic() < began + _WORTH_KEEPING:
+                raise KeyboardInterrupt
+            self.stopped = True
+
+        ours = threading.current_thread() is threading.main_thread()
+        ours &= signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        if ours:
+            signal.signal(signal.SIGINT, interrupt)
+        try:
+            yield
+        finally:
+            if ours:
+                signal.signal(signal.SIGINT, signal.default_int_handler)
+            if self._bar is not None:
+                self._bar.stop()
 
     def _x(self, problem: Problem, z: Array) -> Array:
         x = np.moveaxis(problem.to_x(z)[..., : prod(self.shape)], -1, 1)
@@ -90,7 +127,3 @@ class Monitor:
             completed=float(np.nan_to_num(done)),
             description=f"Solving: {text}step {len(self.history)}, residual {residual:.1e}",
         )
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.stop()

@@ -1,6 +1,7 @@
 """A named method, run bare as it was published, and judged afterwards."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from phaseless.auto.choice import simplest_model
 from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
 from phaseless.auto.sparse import in_sparse_basis, record_on_support
+from phaseless.batches import solve_parts
 from phaseless.conditioning.frame import Frame
 from phaseless.diagnostics.noise_law import OUTLIERS_FROM
 from phaseless.diagnostics.verdict import Status
@@ -29,28 +31,33 @@ _LARGE = 1 << 22  # products in a pass, from which a rounded copy of A pays
 
 def solve_by(method: Method, job: Job, judged: bool = True) -> Answers:
     model = replace(simplest_model(job), reference=False)
-    answers, modes = Answers.blank(job, model), model.modes(job)
-    job = replace(job, prepared=in_sparse_basis(job))
-    frame, tol = _frame_for(method, job, model.real, modes), job.assumed.tol
-    for systems in job.measurements.parts():
-        chunk = lit_part(job, systems)
-        if chunk is not None:
-            budget, own = job.budget(), _precise_enough(frame, method, job)
-            problem = model.pose(job, replace(own, passes=0), chunk, budget, double=tol < 1e-6)
-            if job.knowledge.sparse:
-                problem = replace(problem, sparsity=job.knowledge.sparse.k)
-            if reason := method.refusal(problem):
-                raise InputError(f"{type(method).__name__} {reason}")
-            z = job.start(problem, job.rng)
-            limit = method.max_iter if job.max_iter is None else job.max_iter
-            end = iterate(method, problem, z, tol / 2 * np.minimum(norms(z), 1), limit)
-            budget.book(answers.iterations, answers.passes)
-            z = np.where((abs(end["z"]) < 1e6).all(axis=(1, 2), keepdims=True), end["z"], 0)
-            if judged:
-                _judge(job, chunk, problem, z, end["finished"], answers)
-            answers.x[chunk.systems] = problem.to_x(z)
-        job.monitor.finished = systems[-1] + 1
+    answers, job = Answers.blank(job, model), replace(job, prepared=in_sparse_basis(job))
+    frame = _frame_for(method, job, model.real, model.modes(job))
+    work = partial(_solve_part, method=method, frame=replace(frame, passes=0), judged=judged)
+    list(solve_parts(job, answers, job.measurements.parts(), work))
     return answers
+
+
+def _solve_part(
+    job: Job, systems: Array, answers: Answers, method: Method, frame: Frame, judged: bool
+) -> None:
+    chunk, budget, tol = lit_part(job, systems), job.budget(), job.assumed.tol
+    if chunk is None:
+        return
+    frame = _precise_enough(frame, method, job)
+    problem = answers.model.pose(job, frame, chunk, budget, double=tol < 1e-6)
+    if job.knowledge.sparse:
+        problem = replace(problem, sparsity=job.knowledge.sparse.k)
+    if reason := method.refusal(problem):
+        raise InputError(f"{type(method).__name__} {reason}")
+    z = job.start(problem, job.rng)
+    limit = method.max_iter if job.max_iter is None else job.max_iter
+    end = iterate(method, problem, z, tol / 2 * np.minimum(norms(z), 1), limit)
+    budget.book(answers.iterations, answers.passes)
+    z = np.where((abs(end["z"]) < 1e6).all(axis=(1, 2), keepdims=True), end["z"], 0)
+    if judged:
+        _judge(job, chunk, problem, z, end["finished"], answers)
+    answers.x[chunk.systems] = problem.to_x(z)
 
 
 def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:
@@ -72,7 +79,9 @@ def _precise_enough(frame: Frame, method: Method, job: Job) -> Frame:
         return frame
     m, n = operator.shape
     large = m * (n if operator.has_entries else 16) >= _LARGE
-    rounded = method.rounds_to <= job.assumed.tol and frame.fast.precision > 1e-10
+    rounded = (
+        job.device is None and method.rounds_to <= job.assumed.tol and frame.fast.precision > 1e-10
+    )
     return replace(
         frame, fast=Refining(frame.exact, frame.fast) if large and rounded else frame.exact
     )
@@ -89,7 +98,7 @@ def _judge(
     rows = 1 if problem.frame.rows is None else problem.frame.rows
     measured = np.sqrt(np.maximum(problem.y, 0)) / rows
     miss = abs(np.sqrt(problem.power(z, precise=True)) / rows - measured)
-    counts = answers.iterations.copy(), answers.passes.copy()
+    counts = answers.iterations[systems], answers.passes[systems]
     stricter = replace(job, assumed=replace(job.assumed, tol=tol / 4))
     if job.knowledge.sparse:
         for one in np.arange(len(z))[:, None]:
@@ -104,7 +113,7 @@ def _judge(
             run.escalate()
         run.search.fit.exact |= run.search.fit.residual <= min(tol, 1e-3)
         record(run, answers)
-    answers.iterations, answers.passes = counts
+    answers.iterations[systems], answers.passes[systems] = counts
 
     seen, error = answers.seen, answers.error[systems]
     best = answers.x[systems][..., seen]

@@ -10,7 +10,6 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Frame
 from phaseless.measurements import Chunk
 from phaseless.meter import Meter
-from phaseless.operators.refining import Refining
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Problem:
     offset: Array | None = None
     separate: bool = False  # each mode is an x of its own
     nonnegative: bool = False  # a sweep of a loss then penalises negative entries of z
+    opaque: bool = False  # the unknowns are no z, and `to_x` has no meaning
     sparsity: int | None = None  # the most non-zero entries of z, if the user has said
 
     @staticmethod
@@ -156,9 +156,7 @@ class Problem:
     def change(self, direction: Array) -> Array:
         """A·direction, for what is no estimate of z."""
         self.meter.passes += 0.5
-        fast = self.frame.fast
-        apply = fast.apply_roughly if isinstance(fast, Refining) else fast.apply
-        return apply(self._widened(direction))
+        return self.frame.fast.apply_roughly(self._widened(direction))
 
     def adjoint(self, u: Array) -> Array:
         """Aᴴu, in the domain of z."""

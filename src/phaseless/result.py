@@ -1,7 +1,8 @@
 """The answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from phaseless.answers import Answers
 from phaseless.arrays import Array, numeric
+from phaseless.backends.devices import Device
 from phaseless.backends.threads import cores
 from phaseless.diagnostics.bounds import fitted_error_bars
 from phaseless.diagnostics.message import compose
@@ -19,6 +21,8 @@ from phaseless.metrics import align, mix_modes, relative_error
 from phaseless.operators import Operator
 from phaseless.operators.layout import Layout
 from phaseless.operators.symmetry import nearest_twin
+
+NO_DATA = "A result that was read from a file holds neither A nor y, which this needs."
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,39 +62,105 @@ class Result:
     """The residual of the running method after each step."""
     operator: Operator
     up_to_conjugation: bool
-    _measurements: Measurements
+    settings: dict[str, Any]
+    """The options of the solve, as plain values."""
     _answers: Answers
+    _layout: Layout
+    _data: Measurements | None = None
+    _home: Device | None = None
 
     @staticmethod
-    def of(job: Job, answers: Answers) -> "Result":
-        layout, shape = job.measurements.layout, job.operator.input_shape
+    def of(job: Job, answers: Answers, home: Device | None) -> "Result":
+        result = Result.assembled(
+            answers,
+            job.measurements.layout,
+            answers.operator or job.operator,
+            answers.model.conjugates(job),
+            compose(job, answers),
+            np.array(job.monitor.history),
+            job.settings,
+            job.measurements,
+        )
+        return result if home is None else replace(result, x=home.upload(result.x), _home=home)
 
+    @staticmethod
+    def assembled(
+        answers: Answers,
+        layout: Layout,
+        operator: Operator,
+        up_to_conjugation: bool,
+        message: str,
+        history: Array,
+        settings: dict[str, Any],
+        data: Measurements | None = None,
+    ) -> "Result":
         def per_system(values: Array) -> Any:
             return values.reshape(layout.batch) if layout.batch else values.item()
 
         noise = (answers.gain, answers.read_noise, answers.relative, answers.background)
         noise += (answers.outliers.astype(int), answers.reference)  # type: ignore[assignment]
         return Result(
-            x=layout.unstack(answers.x, shape),
+            x=layout.unstack(answers.x, operator.input_shape),
             status=per_system(answers.status),
             converged=per_system(np.array([status.converged for status in answers.status])),
             residual=per_system(answers.residual),
             error_estimate=per_system(answers.error),
             iterations=per_system(answers.iterations.astype(int)),
             passes=per_system(np.ceil(answers.passes).astype(int)),
-            seen=answers.seen.reshape(shape).copy(),
+            seen=answers.seen.reshape(operator.input_shape).copy(),
             noise=FittedNoise(*map(per_system, noise), drift=answers.model.drift),  # type: ignore[misc]
-            message=compose(job, answers),
-            history=np.array(job.monitor.history),
-            operator=answers.operator or job.operator,
-            up_to_conjugation=answers.model.modes(job) == 2 and not answers.model.rank,
-            _measurements=job.measurements,
+            message=message,
+            history=history,
+            operator=operator,
+            up_to_conjugation=up_to_conjugation,
+            settings=settings,
             _answers=answers,
+            _layout=layout,
+            _data=data,
         )
 
     @property
-    def _layout(self) -> Layout:
-        return self._measurements.layout
+    def _measurements(self) -> Measurements:
+        if self._data is None:
+            raise InputError(NO_DATA)
+        return self._data
+
+    @property
+    def _on_host(self) -> "Result":
+        """With x as a NumPy array."""
+        x = self._layout.unstack(self._answers.x, self.operator.input_shape)
+        return self if self._home is None else replace(self, x=x, _home=None)
+
+    def _at_home(self, array: Array) -> Array:
+        return array if self._home is None else self._home.upload(array)
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write it whole as .npz, .h5 or .mat, or only x as .npy, .tiff or .csv.
+
+        `load_result` reads the first two.
+        """
+        from phaseless.io.write import WRITERS, check_destination, save
+
+        check_destination(Path(path), WRITERS, overwrite)
+        save(self, Path(path))
+
+    def plot(self, unit: str | None = None) -> Any:
+        """A Matplotlib figure of x and of the fit. `unit` names the instrument's unit of length."""
+        from phaseless.plots.result import plot_result
+
+        return plot_result(self._on_host, unit)
+
+    def _repr_html_(self) -> str:
+        from phaseless.plots.summary import verdict_html
+
+        return verdict_html(self._on_host)
+
+    @cached_property
+    def measured(self) -> Array:
+        """y as intensities."""
+        data = self._measurements
+        y = self._layout.unstack(data.values[:], self.operator.output_shape)
+        return y * abs(y.astype(float)) if data.amplitudes else y
 
     @cached_property
     def predicted(self) -> Array:
@@ -99,12 +169,13 @@ class Result:
         reference = layout.unstack(
             self._answers.reference[:, None], (1,) * len(self.operator.output_shape)
         )
-        modes = np.moveaxis(self.x, -1, 0) if self._answers.model.rank else [self.x]
+        x = self._on_host.x
+        modes = np.moveaxis(x, -1, 0) if self._answers.model.rank else [x]
         y: Any = sum(self.operator.intensity(x, reference if reference.any() else 0) for x in modes)
         y = layout.stack(y) * (1 if noise.drift is None else noise.drift)
         y = layout.unstack(y + np.reshape(noise.background, (-1, 1)), self.operator.output_shape)
         known = self._measurements.background
-        return y if known is None else y + known
+        return self._at_home(y if known is None else y + known)
 
     @cached_property
     def used(self) -> Array:
@@ -136,7 +207,7 @@ class Result:
     def aligned(self, truth: ArrayLike) -> Array:
         """x, turned by this problem's symmetries to lie closest to `truth`."""
         turned = self._turned(self._seen_part(truth), 1)
-        return self._layout.unstack(turned, self.operator.input_shape)
+        return self._at_home(self._layout.unstack(turned, self.operator.input_shape))
 
     def error(self, truth: ArrayLike) -> Any:
         """The relative error of `aligned` on the seen entries; in a batch, of each system."""
@@ -149,7 +220,7 @@ class Result:
         x = self._answers.x
         if x.ndim == 3:
             return mix_modes(x * kept, truth)
-        if type(self.operator).twins is not Operator.twins:
+        if self.operator.has_twins:
             x = np.array(
                 [nearest_twin(self.operator, *pair) for pair in zip(x, truth, strict=True)]
             )
@@ -158,10 +229,11 @@ class Result:
     def _seen_part(self, truth: ArrayLike) -> Array:
         """As a stack, with at least as many modes as x has."""
         truth, rank = numeric(truth, "The truth"), self._answers.model.rank
-        if rank and truth.shape == self.x.shape[:-1]:
+        shape = tuple(self.x.shape)
+        if rank and truth.shape == shape[:-1]:
             truth = truth[..., None]
-        if truth.shape[: -1 if rank else None] != self.x.shape[: -1 if rank else None]:
-            raise InputError(f"The truth has shape {truth.shape}, but x has {self.x.shape}.")
+        if truth.shape[: -1 if rank else None] != shape[: -1 if rank else None]:
+            raise InputError(f"The truth has shape {truth.shape}, but x has {shape}.")
         if rank:
             truth = self._layout.stack_modes(truth)
             truth = np.pad(truth, ((0, 0), (0, max(rank - truth.shape[1], 0)), (0, 0)))
@@ -173,7 +245,7 @@ class Result:
     def __repr__(self) -> str:
         status = f"median of {self._layout.systems}" if self._layout.batch else self.status.name
         return (
-            f"Result: x {self.x.shape} {self.x.dtype}, {status}: "
+            f"Result: x {tuple(self.x.shape)} {self.x.dtype}, {status}: "
             f"residual {np.median(self.residual):.2g}, "
             f"error about {np.median(self.error_estimate):.2g}, "
             f"{np.median(self.passes):.0f} passes\n{self.message}"

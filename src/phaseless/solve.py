@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Collection
-from contextlib import closing
-from inspect import signature
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,14 @@ from numpy.typing import ArrayLike
 from phaseless.answers import Answers
 from phaseless.arrays import TINY, Array, Seed, norms
 from phaseless.auto import solve_automatically
+from phaseless.backends import memory
+from phaseless.backends.devices import home_of
 from phaseless.backends.threads import cores
+from phaseless.checks import checked_job
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import ConvergenceWarning, InputError, choose
 from phaseless.initializers import Start
-from phaseless.job import Job, checked_job
+from phaseless.job import Job
 from phaseless.losses import Noise
 from phaseless.methods import Method
 from phaseless.monitor import Snapshot
@@ -45,6 +49,11 @@ def solve(
     rng: Seed = None,
     callback: Callable[[Snapshot], object] | None = None,
     progress: bool | None = None,
+    device: str | None = None,
+    memory_limit: float | str | None = None,
+    client: Any = None,
+    checkpoint: str | Path | None = None,
+    out: str | Path | None = None,
     **unknown: Any,
 ) -> Result:
     """Find x with y ≈ |A x|², up to a global phase, and say whether it is right.
@@ -70,6 +79,11 @@ def solve(
         rng: A seed or generator. Without one, every call draws the same numbers.
         callback: Gets a `Snapshot` after each step, and ends the solve by returning True.
         progress: Show a bar; by default, on a terminal and for long work only.
+        device: "cuda" or "cuda:N" runs the passes on a GPU; by default, where y or A is.
+        memory_limit: Bytes, or a size such as "2 GB"; by default 80% of what is free.
+        client: A `dask.distributed.Client`, whose workers share a batch or the rows of A.
+        checkpoint: A folder that keeps what is solved, so that the same call goes on from there.
+        out: A new .npy file that takes x as it is found, in place of the memory.
 
     Raises:
         InputError: The input cannot be used.
@@ -77,45 +91,43 @@ def solve(
     Warns:
         ConvergenceWarning: Some system with a signal has not converged.
     """
+    options = {name: value for name, value in locals().items() if name in DEFAULTS}
     for name in unknown:
-        choose("option", name, dict.fromkeys(list(signature(solve).parameters)[2:-1], 0))
-    job = checked_job(
-        A,
-        y,
-        method=method,
-        init=init,
-        domain=domain,
-        tol=tol,
-        amplitudes=amplitudes,
-        mask=mask,
-        noise=noise,
-        background=background,
-        saturation=saturation,
-        prior=prior,
-        rank=rank,
-        refine=refine,
-        max_iter=max_iter,
-        rng=rng,
-        callback=callback,
-        progress=progress,
-    )
-    # A system that diverges must not disturb the others: it ends as NaN, and the verdict sees that.
-    with cores(job.operator.threaded), closing(job.monitor), np.errstate(all="ignore"):
+        choose("option", name, dict.fromkeys(DEFAULTS, 0))
+    with ExitStack() as stack:
+        stack.enter_context(memory.limited(memory_limit))
+        job = checked_job(A, y, options)
+        stack.enter_context(cores(job.operator.threaded))
+        # A system that diverges must not disturb the others: the verdict sees its NaN.
+        stack.enter_context(np.errstate(all="ignore"))
+        stack.enter_context(job.monitor.listening())
+        if out is not None:
+            from phaseless.io.streaming import Stream
+
+            job = replace(job, out=(stream := stack.enter_context(closing(Stream(Path(out))))))
+        if checkpoint is not None:
+            from phaseless.io.checkpoint import Checkpoint
+
+            job = Checkpoint(Path(checkpoint), job).resumed()
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
-        if not answers.used.any():
+        if not answers.used.any() and not job.monitor.stopped:
             _judge_zero(job, answers)
-    if domain == "nonnegative":
-        _clip(job, answers)
-    result = Result.of(job, answers)
+        if domain == "nonnegative":
+            _clip(job, answers)
+        result = Result.of(job, answers, home_of(y, A))
+        if out is not None:
+            result = replace(result, x=stream.finish(answers.file))
     if not np.all(result.converged | (result.status == Status.NO_SIGNAL)):
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
 
 
+DEFAULTS = solve.__kwdefaults__ or {}
+
+
 def unjudged(A: Any, y: ArrayLike, method: str | Method, **options: Any) -> Array:
     """The x of a named method, without the work of a verdict: for experiments with a truth."""
-    defaults = solve.__kwdefaults__ or {}
-    job = checked_job(A, y, **defaults | options | {"method": method, "progress": False})
+    job = checked_job(A, y, DEFAULTS | options | {"method": method, "progress": False})
     assert job.method is not None
     with cores(job.operator.threaded), np.errstate(all="ignore"):
         x = solve_by(job.method, job, judged=False).x
@@ -143,10 +155,11 @@ def _judge_zero(job: Job, answers: Answers) -> None:
 
 def _clip(job: Job, answers: Answers) -> None:
     """Project onto x ≥ 0, which can only bring x closer to a truth that lies there."""
-    x = answers.x * np.where(answers.x.sum(axis=1, keepdims=True) < 0, -1, 1)
-    moved = norms(np.minimum(x, 0)) / (norms(x) + TINY)
-    wrong = moved > 3 * np.maximum(answers.error, job.assumed.tol)
-    answers.x[:] = np.maximum(x, 0)
-    if wrong.any():
-        answers.status[wrong], answers.error[wrong] = Status.STALLED, moved[wrong]
-        answers.findings.add("negative")
+    for part in job.measurements.parts():
+        x = answers.x[part] * np.where(answers.x[part].sum(axis=1, keepdims=True) < 0, -1, 1)
+        moved = norms(np.minimum(x, 0)) / (norms(x) + TINY)
+        wrong = moved > 3 * np.maximum(answers.error[part], job.assumed.tol)
+        answers.x[part] = np.maximum(x, 0)
+        if wrong.any():
+            answers.status[part[wrong]], answers.error[part[wrong]] = Status.STALLED, moved[wrong]
+            answers.findings.add("negative")

@@ -70,10 +70,16 @@ def validate(
 
     layout = measurements.layout
     options["mask"] = layout.unstack(usable & ~testing, operator.output_shape)
+    options |= {"checkpoint": None, "out": None}  # those are the whole solve's
     result = solve(operator, y, rng=rng, **options)
     if chunk.censored is not None:
         usable = usable & ~chunk.censored
-    arrays = chunk.y, layout.stack(result.predicted), usable & ~testing, usable & testing
+    arrays = (
+        chunk.y,
+        layout.stack(numeric(result.predicted, "y")),
+        usable & ~testing,
+        usable & testing,
+    )
     if by_frame:
         arrays = tuple(a.reshape(k, units, -1).swapaxes(0, 1).reshape(units, -1) for a in arrays)  # type: ignore[assignment]
     measured, predicted, trained, scored = arrays

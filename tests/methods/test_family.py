@@ -79,7 +79,9 @@ def test_twf_follows_the_published_recipe():
 SPARSE_STARTS = "thresholded", "sparse_orthogonal"  # tested with their methods
 
 
-@pytest.mark.parametrize("name", sorted(set(initializers.STARTS) - {"random", "flat", *SPARSE_STARTS}))
+@pytest.mark.parametrize(
+    "name", sorted(set(initializers.STARTS) - {"random", "flat", *SPARSE_STARTS})
+)
 def test_a_start_lands_near_x(name, domain):
     A, x, y = gaussian(domain, m=2400)
     assert relative_error(unjudged(A, y, "twf", init=name, max_iter=0), x) < 0.45

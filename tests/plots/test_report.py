@@ -15,7 +15,7 @@ import phaseless
 from phaseless import simulate
 from phaseless.cli import main
 from phaseless.operators import CodedDiffraction, Multiplane
-from phaseless.plots.result import plot_result, png, summary_html
+from phaseless.plots.result import plot_result, png
 
 NAME = "$\\frac{ <img src=x onerror=document.title=1> &amp; ${body}"
 pytestmark = pytest.mark.filterwarnings("ignore::phaseless.ConvergenceWarning")
@@ -89,7 +89,7 @@ def labels(figure):
 def test_any_result_can_be_drawn(A, shape, expected):
     result = phaseless.solve(A, simulate.measure(A, simulate.signal(shape, rng=1)))
     assert {expected, "Convergence", "Predicted against measured"} <= labels(plot_result(result))
-    assert result.message in Page(summary_html(result)).text
+    assert result.message in Page(result._repr_html_()).text
 
 
 def test_darkness_can_be_drawn():

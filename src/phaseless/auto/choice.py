@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from phaseless.answers import Model
 from phaseless.auto.rank import right_rank
 from phaseless.auto.retries import has_a_faint_mode, may_hide_a_mode
 from phaseless.auto.run import Run, gains
+from phaseless.backends import memory
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.shared import shows_reference
 from phaseless.errors import InputError
@@ -60,7 +62,9 @@ def richer_models(run: Run) -> Iterator[Model]:
     if may_be_complex:
         yield replace(model, real=False)
     may_have_reference = job.assumed.noise.reference is None and not model.reference and room > 10
-    may_have_reference &= not model.rank and job.knowledge.is_empty
+    may_have_reference &= (
+        memory.fits(8 * prod(job.operator.shape)) and not model.rank and job.knowledge.is_empty
+    )
     if may_have_reference and job.measurements.systems > 1 and job.prepared.core.has_entries:
         lost = np.mean(~run.accepted & ~run.dark) > 0.3
         if lost or shows_reference(run.problem, fit):

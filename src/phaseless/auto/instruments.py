@@ -11,7 +11,6 @@ from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import on_support
 from phaseless.job import Job
 from phaseless.measurements import Chunk
-from phaseless.meter import Meter
 from phaseless.methods import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.methods.rounds import settle, settle_jointly
@@ -29,8 +28,7 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
     instrument, unknown = instrument.guessed(*frames)
 
     def pose(part: Instrument) -> Problem:
-        frame = Prepared(part).frame(real, 1)
-        return Problem.pose(frame, chunk, real, 1, Meter(chunk.systems, budget))
+        return answers.model.pose(job, Prepared(part).frame(real, 1), chunk, budget)
 
     problem = pose(instrument)
     if job.start_is_given:

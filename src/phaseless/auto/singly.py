@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.answers import Answers, Model
+from phaseless.arrays import Array, take
 from phaseless.auto.choice import simplest_model
 from phaseless.auto.instruments import solve_instrument
 from phaseless.auto.regularised import solve_regularised
 from phaseless.auto.rugged import shows_real, solve_rugged
 from phaseless.auto.run import lit_part
 from phaseless.auto.sparse import solve_sparse
+from phaseless.batches import solve_parts
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import on_support
 from phaseless.job import Job
@@ -24,7 +26,12 @@ def solve_singly(job: Job) -> Answers:
         model = replace(model, real=True)
     answers = _solve_all(job, model)
     may_be_complex = job.domain == "auto" and not job.prepared.core.is_complex
-    if may_be_complex and job.max_iter is None and answers.residual.max() > job.assumed.tol:
+    if (
+        may_be_complex
+        and job.max_iter is None
+        and not job.monitor.stopped
+        and answers.residual.max() > job.assumed.tol
+    ):
         richer = _solve_all(job, replace(model, real=False))
         if _is_better(richer, answers):
             richer.passes += answers.passes
@@ -40,12 +47,15 @@ def _is_better(rich: Answers, plain: Answers) -> bool:
 
 def _solve_all(job: Job, model: Model) -> Answers:
     answers = Answers.blank(job, model)
-    for system in range(job.measurements.systems):
-        chunk = lit_part(job, np.array([system]))
-        if chunk is not None:
-            _solve_one(job, chunk, answers)
-        job.monitor.finished = system + 1
+    parts = list(np.arange(job.measurements.systems)[:, None])
+    list(solve_parts(job, answers, parts, _solve_each))
     return answers
+
+
+def _solve_each(job: Job, systems: Array, answers: Answers) -> None:
+    chunk = lit_part(job, systems)
+    for one in () if chunk is None else np.arange(len(chunk.y))[:, None]:
+        _solve_one(job, take(chunk, one), answers)  # type: ignore[arg-type]
 
 
 def _solve_one(job: Job, chunk: Chunk, answers: Answers) -> None:

@@ -9,6 +9,7 @@ from phaseless.arrays import Array
 from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
 from phaseless.auto.settled import distrust, is_overfitted, overfit
+from phaseless.batches import solve_parts
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import Within
 from phaseless.errors import InputError
@@ -28,8 +29,9 @@ def solve_stack(job: Job, stack: MatrixStack) -> Answers:
             raise InputError("A shared subspace of complex x needs complex matrices.")
         span, error = _subspace(job, stack, answers)
         answers.remarks.append(f"The systems share a subspace of rank {span.width}.")
-    for system, matrix in enumerate(stack.matrices):
-        chunk, prepared = lit_part(job, np.array([system])), Prepared(Dense(matrix))
+
+    def solve_one(job: Job, system: Array, answers: Answers) -> None:
+        chunk, prepared = lit_part(job, system), Prepared(Dense(stack.matrices[system[0]]))
         if chunk is not None:
             if span is not None:
                 prepared = Within(prepared, span)
@@ -37,7 +39,8 @@ def solve_stack(job: Job, stack: MatrixStack) -> Answers:
             run = Run(replace(job, prepared=prepared), answers.model, chunk, job.budget())
             run.escalate()
             record(run, answers)
-        job.monitor.finished = system + 1
+
+    list(solve_parts(job, answers, list(np.arange(len(stack.matrices))[:, None]), solve_one))
     answers.error = np.minimum(np.hypot(answers.error, error), 2**0.5)
     if is_overfitted(error):
         distrust(answers, np.arange(len(stack.matrices)), error, "unfounded")

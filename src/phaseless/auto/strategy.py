@@ -1,6 +1,7 @@
 """`method="auto"` on a whole batch: settle the model on a few systems, then solve in chunks."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
 from phaseless.auto.singly import solve_singly
 from phaseless.auto.stack import solve_stack
-from phaseless.backends.threads import for_each, lanes
+from phaseless.backends.threads import lanes
+from phaseless.batches import solve_parts
 from phaseless.diagnostics.verdict import Status
 from phaseless.job import Job
 from phaseless.operators import MatrixStack
@@ -29,7 +31,7 @@ def solve_automatically(job: Job) -> Answers:
     if isinstance(job.operator, Instrument) or job.operator.rugged or not job.knowledge.is_linear:
         return solve_singly(job)
     count, model = job.measurements.systems, simplest_model(job)
-    few = count <= 2 * _PILOTS
+    few = count <= 2 * _PILOTS and (job.cluster is None or count == 1)
     run = _pilot(job, model, np.arange(count) if few else _brightest(job, _PILOTS))
     mixup = None if run is None else find_mixup(run)
     if few:
@@ -37,7 +39,10 @@ def solve_automatically(job: Job) -> Answers:
         if run is not None:
             record(run, answers)
     else:
-        answers = _solve_chunks(job, model if run is None else run.model, retry=mixup is None)
+        model = (job.journal and job.journal.latest_model()) or (
+            model if run is None else run.model
+        )
+        answers = _solve_chunks(job, model, retry=mixup is None)
         if run is not None:
             run.budget.book(np.zeros(count), answers.passes)
     if mixup is not None:
@@ -70,36 +75,29 @@ def _pilot(job: Job, model: Model, systems: Array) -> Run | None:
 
 def _solve_chunks(job: Job, model: Model, retry: bool) -> Answers:
     answers, doubts, parts = Answers.blank(job, model), 3, job.measurements.parts()
-
-    def solve(task: tuple[Array, int, bool]) -> Array | None:
-        """Returns the worst systems, if they may call for a richer model."""
-        systems, seed, watched = task
-        chunk = lit_part(job, systems)
-        if chunk is None:
-            return None
-        own, budget = replace(job, rng=np.random.default_rng(seed)), job.budget()
-        run = Run(own, model, chunk, budget if watched else replace(budget, watch=None))
-        if retry:
-            run.escalate()
-        worst = None
-        if retry and doubts and next(richer_models(run), None):
-            worst = chunk.systems[np.argsort(-run.search.fit.residual * ~run.dark)[: _PILOTS // 2]]
-        record(run, answers)
-        return worst
-
-    width = _side_by_side(job, model, len(parts))
-    for first in range(0, len(parts), width):
-        group = parts[first : first + width]
-        tasks = [(part, int(job.rng.integers(1 << 62)), part is group[0]) for part in group]
-        for worst in for_each(solve, tasks):
-            if worst is not None and doubts:
-                # Systems unlike the pilots may need a richer model, which then holds for all.
-                doubts -= 1
-                second = _pilot(job, model, np.sort(worst))
-                if second is not None and second.model is not model:
-                    return _solve_chunks(job, second.model, retry)
-        job.monitor.finished = group[-1][-1] + 1
+    work = partial(_solve_chunk, retry=retry)
+    for worst in solve_parts(job, answers, parts, work, _side_by_side(job, model, len(parts))):
+        if doubts:
+            # Systems unlike the pilots may need a richer model, which then holds for all.
+            doubts -= 1
+            second = _pilot(job, model, np.sort(worst))
+            if second is not None and second.model is not model:
+                return _solve_chunks(job, second.model, retry)
     return answers
+
+
+def _solve_chunk(job: Job, systems: Array, answers: Answers, retry: bool) -> Array | None:
+    """Returns the worst systems, if they may call for a richer model."""
+    chunk = lit_part(job, systems)
+    if chunk is None:
+        return None
+    run, worst = Run(job, answers.model, chunk, job.budget()), None
+    if retry:
+        run.escalate()
+        if next(richer_models(run), None):
+            worst = chunk.systems[np.argsort(-run.search.fit.residual * ~run.dark)[: _PILOTS // 2]]
+    record(run, answers)
+    return worst
 
 
 def _side_by_side(job: Job, model: Model, chunks: int) -> int:

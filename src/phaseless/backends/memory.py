@@ -1,39 +1,73 @@
-"""How much memory optional copies may take."""
+"""How much memory a solve may take."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from phaseless.errors import InputError
 
 ALWAYS_FITS = 64 << 20
+_SHARE = 0.8  # of what is free
 _CGROUP = Path("/sys/fs/cgroup")
+limit: ContextVar[float] = ContextVar("limit", default=np.inf)
 
 # glibc hands freed memory back to the system until it has seen one large block freed. The page
 # faults of getting it again would take a quarter of a small solve. This block is never touched.
-np.empty(16 << 20, np.uint8)
+np.empty(30 << 20, np.uint8)
 
 
-def available() -> int:
-    """Free bytes, within the container's limit where there is one."""
+@contextmanager
+def limited(size: Any) -> Iterator[None]:
+    """To so many bytes, or a size such as "2 GB"; None changes nothing."""
+    token = limit.set(limit.get() if size is None else _in_bytes(size))
+    try:
+        yield
+    finally:
+        limit.reset(token)
+
+
+def _in_bytes(size: Any) -> float:
+    if isinstance(size, str) and (
+        found := re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", size.strip().lower())
+    ):
+        size = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    if not (isinstance(size, Real) and float(size) >= 1e6):
+        raise InputError(
+            f"memory_limit is {size!r}, but must be 1 MB or more, as in '2 GB' or 2e9."
+        )
+    return float(size)
+
+
+def available() -> float:
+    """Bytes, within the user's limit, and the container's where there is one."""
     import psutil
 
     free: int = psutil.virtual_memory().available
-    try:
-        limit = int((_CGROUP / "memory.max").read_text())
-    except (OSError, ValueError):  # no container, or no limit
-        return free
-    return min(free, limit - psutil.Process().memory_info().rss)
+    with suppress(OSError, ValueError):  # no container, or no limit
+        free = min(
+            free, int((_CGROUP / "memory.max").read_text()) - psutil.Process().memory_info().rss
+        )
+    return min(_SHARE * free, limit.get())
+
+
+def _is_small(size: float) -> bool:
+    return size <= min(ALWAYS_FITS, limit.get() / 2)
 
 
 def fits(size: float) -> bool:
-    """Whether `size` bytes can be taken while leaving as much again."""
-    return size <= ALWAYS_FITS or 2 * size <= available()
+    """Whether an optional copy can be taken while leaving as much again."""
+    return _is_small(size) or 2 * size <= available()
 
 
 def require(size: float, what: str) -> None:
     """Refuse, before any of it is taken, what cannot fit."""
-    if size > ALWAYS_FITS and size > (free := available()):
+    if not _is_small(size) and size > (free := available()):
         raise InputError(
             f"{what} needs {size / 1e9:.2g} GB of memory, but only {free / 1e9:.2g} GB may be used."
         )

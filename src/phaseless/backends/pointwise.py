@@ -40,11 +40,11 @@ class Pointwise(NamedTuple):
         Returns, for each system, Σ weight · misfit² and, if the rule has parameters,
         Σ weight · factor · row.
         """
-        if u.size and self.target.size * u.shape[1] >= COMPILE_FROM:
+        if isinstance(u, np.ndarray) and u.size and self.target.size * u.shape[1] >= COMPILE_FROM:
             from phaseless.backends import kernels
 
             return kernels.apply(self, u, rows)
-        sums = np.zeros((2, len(u)))
+        sums = np.zeros((2, len(u)), like=u)
         scale = None if self.scale is None else self.scale[rows]
         field = u if scale is None else u * scale
         factor = self.target[:, rows]

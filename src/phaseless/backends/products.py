@@ -9,7 +9,11 @@ _THREE_FROM = 160  # the smallest side at which the saved product outweighs the 
 
 def product(a: Array, b: Array) -> Array:
     """a @ b; for large complex matrices by three real products, as Gauss did, not four."""
-    if a.dtype.kind != "c" or min(*a.shape, b.shape[1]) < _THREE_FROM:
+    if (
+        a.dtype.kind != "c"
+        or not isinstance(a, np.ndarray)
+        or min(*a.shape, b.shape[1]) < _THREE_FROM
+    ):
         return a @ b
     shared = (a.real + a.imag) @ b.real.copy(order="K")
     out = np.empty(shared.shape, a.dtype)

@@ -6,6 +6,7 @@ import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from phaseless.cli.verdict import as_data, print_verdict
 from phaseless.errors import ConvergenceWarning, InputError, SamplingWarning
@@ -41,15 +42,19 @@ class Destinations:
 
 
 def run(
-    settings: Settings, destinations: Destinations, hold_out: str | None, as_json: bool, title: str
+    settings: Settings,
+    destinations: Destinations,
+    hold_out: str | None,
+    as_json: bool,
+    title: str,
+    client: Any,
 ) -> int:
-    destinations.check()
     hold_out = hold_out or ("0.15" if destinations.report else "none")
     began = time.perf_counter()
     with warnings.catch_warnings(record=True, action="always", category=SamplingWarning) as caught:
         experiment = Experiment.of(settings)
         plan = None if hold_out == "none" else HoldOut.of(experiment, hold_out)
-        result = solve(experiment.A, experiment.y, **experiment.options)
+        result = solve(experiment.A, experiment.y, client=client, **experiment.options)
     seconds = time.perf_counter() - began
     notes = [str(w.message) for w in caught or () if w.category is not ConvergenceWarning]
 
@@ -57,6 +62,8 @@ def run(
     for path in destinations.results:
         save(result, path := destinations.still_free(path))
         saved.append(path)
+    if "out" in experiment.options:
+        saved.append(Path(experiment.options["out"]))
     try:
         validation = plan.run(experiment) if plan else None
     except InputError as error:

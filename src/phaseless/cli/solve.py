@@ -14,7 +14,7 @@ _SECTIONS = {
     "instrument": "kind phases",
     "data": "scale mask bad_pixels dark flat frames frame_axis center crop bin normalize",
 }
-_OWN = "files output report hold_out as_json force assignments prior amplitudes"
+_OWN = "files output report hold_out as_json force assignments prior amplitudes scheduler workers"
 
 
 def _flag(text: str, metavar: str) -> Any:
@@ -100,6 +100,22 @@ def solve(
     max_iter: Annotated[int | None, _flag("A limit on the steps of each system.", "N")] = None,
     seed: Annotated[int | None, _flag("Another seed for the starts.", "N")] = None,
     progress: Annotated[bool | None, Option(help="Show a bar. By default, on a terminal.")] = None,
+    device: Annotated[str | None, _flag("cuda, or cuda:N, for a GPU.", "NAME")] = None,
+    memory_limit: Annotated[
+        str | None, _flag("Such as 2GB. By default, 80% of what is free.", "SIZE")
+    ] = None,
+    scheduler: Annotated[
+        str | None, _flag("A Dask scheduler, whose workers share the work.", "ADDRESS")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, metavar="N", help="Start so many Dask workers here.")
+    ] = None,
+    checkpoint: Annotated[
+        str | None, _flag("Keep what is solved there, and go on from it.", "FOLDER")
+    ] = None,
+    out: Annotated[
+        str | None, _flag("Stream an x too large for the memory to a .npy file.", "FILE")
+    ] = None,
     assignments: Annotated[
         list[str] | None,
         Option(
@@ -108,6 +124,7 @@ def solve(
     ] = None,
 ) -> int:
     """Recover x from measurements Y ≈ |Ax|², and say whether it is right."""
+    from phaseless.backends.cluster import connected
     from phaseless.cli.run import Destinations, run
     from phaseless.experiment.settings import assignment, merged
 
@@ -125,13 +142,15 @@ def solve(
     layers = [given, *map(assignment, assignments or ())]
     settings = merged(_from_files(files, merged(*layers)["instrument"].get("kind")), *layers)
 
-    if not (output or report or as_json):
+    if not (output or report or as_json or out):
         if len(files) > 1:
             raise InputError("Say where the result should go: --output, --report or --json.")
         destinations = Destinations.named_after(files[0])
     else:
         destinations = Destinations(output or [], report, force)
-    return run(settings, destinations, hold_out, as_json, title=" ".join(files[:2]))
+    destinations.check()
+    with connected(scheduler, workers) as client:
+        return run(settings, destinations, hold_out, as_json, " ".join(files[:2]), client)
 
 
 def _from_files(files: list[str], kind: Any) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """An operator with the copies and factorisations that solves can share."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,30 +15,20 @@ from phaseless.conditioning.frame import Frame, diagonal_frame
 from phaseless.conditioning.probe import is_well_conditioned
 from phaseless.conditioning.whitening import white_frame
 from phaseless.operators import Dense, Operator, as_operator
+from phaseless.operators.base import Wrapper
+from phaseless.operators.partitioned import Partitioned
 from phaseless.operators.rescaled import Rescaled
 
 _LARGEST_EXPANSION = 1 << 25  # entries of an operator that may be written out as a matrix
 _MANY = 1 << 20
 
 
-class Prepared(Operator):
-    """Acts as the operator that it holds. Frames are made when first asked for."""
+class Prepared(Wrapper):
+    """Frames are made when first asked for."""
 
     def __init__(self, operator: Operator) -> None:
-        self.operator = operator
-        self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
-        self.dtype, self.threaded = operator.dtype, operator.threaded
-        self.states = operator.states
+        super().__init__(operator)
         self._frames: dict[bool, Frame] = {}
-
-    def blocks(self, vectors: int) -> Sequence[slice]:
-        return self.operator.blocks(vectors)
-
-    def forward_block(self, z: Array, rows: slice) -> Array:
-        return self.operator.forward_block(z, rows)
-
-    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        self.operator.adjoint_block(u, rows, out)
 
     def apply(self, z: Array) -> Array:
         return self.operator.apply(z)
@@ -54,7 +44,9 @@ class Prepared(Operator):
             return operator
         matrix = operator.to_matrix()
         rounding = 1e-6 if is_single(matrix.dtype) else 1e-14
-        if all((abs(row.imag) <= rounding * abs(row.real)).all() for row in matrix):
+        if all((abs(row.imag) <= rounding * abs(row.real)).all() for row in matrix) and memory.fits(
+            matrix.nbytes / 2
+        ):
             return Dense(np.ascontiguousarray(matrix.real))
         return operator
 
@@ -70,6 +62,7 @@ class Prepared(Operator):
     def with_reference(self) -> "Prepared":
         """One more unknown: a field that reaches every measurement alike."""
         matrix = self.core.to_matrix()
+        memory.require(matrix.nbytes, "A with a column for the reference field")
         return Prepared(Dense(np.column_stack([matrix, np.ones(len(matrix), matrix.dtype)])))
 
     def restricted(self, rows: Array) -> "Prepared":
@@ -79,7 +72,7 @@ class Prepared(Operator):
         if self.generic:
             return self
         core = self.core
-        if core.has_entries:
+        if core.has_entries and memory.fits(8 * prod(core.shape)):
             return Prepared(Dense(core.to_matrix() * rows[:, None]))
         lost = (core.column_energy(rows * 1.0) == 0) & (core.column_energy(np.ones(1)) > 0)
         return Prepared(Rescaled(core, rows * 1.0)) if lost.any() else self
@@ -87,7 +80,11 @@ class Prepared(Operator):
     @property
     def can_whiten(self) -> bool:
         m, n = self.core.shape
-        written_out = self.core.has_entries or m * n <= _LARGEST_EXPANSION
+        written_out = (
+            self.core.has_entries
+            or isinstance(self.core, Partitioned)
+            or m * n <= _LARGEST_EXPANSION
+        )
         if self.core.diagonal_gram:
             return False
         return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
@@ -125,7 +122,9 @@ class Prepared(Operator):
             if sound or not self.can_whiten:
                 return replace(frame, passes=passes, probed_badly=not sound)
             del frame  # its copy of A makes room for the next
-        matrix = operator if isinstance(operator, Dense) else Dense(operator.to_matrix())
+        matrix = (
+            operator if isinstance(operator, Dense | Partitioned) else Dense(operator.to_matrix())
+        )
         if matrix is not operator:
             passes += n // 2
             self.generic = matrix.is_generic()  # now that the entries can be seen

@@ -1,6 +1,7 @@
 """Orthogonal columns for a matrix, through its Gram matrix."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,13 @@ from phaseless.backends.threads import in_lanes, split
 from phaseless.conditioning.frame import Frame, balance, checked_row_energy, lit_rows
 from phaseless.operators.coordinates import Basis
 from phaseless.operators.dense import Dense
+from phaseless.operators.partitioned import Partitioned
 from phaseless.operators.rescaled import Rescaled
 
 _BALANCING_ROUNDS = 4
 
 
-def white_frame(matrix: Dense, real: bool, vectors: int) -> Frame:
+def white_frame(matrix: Dense | Partitioned, real: bool, vectors: int) -> Frame:
     """With `real`, P is real, and so is the x that it yields."""
     energy = checked_row_energy(matrix)
     unit = float(np.sqrt(matrix.shape[1] / energy.mean()))
@@ -31,15 +33,18 @@ def white_frame(matrix: Dense, real: bool, vectors: int) -> Frame:
 
 
 def _whiten(
-    matrix: Dense, rows: Array | None, unit: float, real: bool, vectors: int
+    matrix: Dense | Partitioned, rows: Array | None, unit: float, real: bool, vectors: int
 ) -> tuple[Frame, Array | None]:
     m, n = matrix.shape
     for single in (True, False):
         dtype = floating(single=single, is_complex=matrix.is_complex)
-        source, blocks = _scaled_rows(matrix, rows, unit, dtype), matrix.blocks(n)
-        if len(blocks) == 1:
-            source = source(blocks[0]).__getitem__
-        gram = _gram(source, blocks, real)
+        if isinstance(matrix, Partitioned):
+            gram: Any = sum(matrix.each(_gram_of_part, [unit, dtype, real], rows))
+        else:
+            source, blocks = _scaled_rows(matrix, rows, unit, dtype), matrix.blocks(n)
+            if len(blocks) == 1:
+                source = source(blocks[0]).__getitem__
+            gram = _gram(source, blocks, real)
         root = _inverse_root(gram, 20 * n if single else 1e10)
         if root is not None:
             break
@@ -54,7 +59,7 @@ def _whiten(
     def product(block: slice) -> Array:
         return _times_triangle(source(block), root) if triangular else source(block) @ root
 
-    packed = matrix.pack(columns.width, product, vectors)
+    packed = matrix.pack(columns.width, product, vectors) if isinstance(matrix, Dense) else None
     copy, restore, leverage = packed or (exact, np.ones(1), None)
     fast = copy if len(restore) == 1 else Rescaled(copy, restore)
     determined = columns.width == np.count_nonzero(seen)
@@ -72,6 +77,10 @@ def _scaled_rows(
         return (part * scale).astype(dtype, order="C")
 
     return source
+
+
+def _gram_of_part(part: Dense, unit: float, dtype: Any, real: bool, rows: Array | None) -> Array:
+    return _gram(_scaled_rows(part, rows, unit, dtype), part.blocks(part.shape[1]), real)
 
 
 def _times_triangle(part: Array, upper: Array) -> Array:

@@ -58,7 +58,11 @@ def _causes(job: Job, answers: Answers, counts: Counter[Status]) -> Iterator[str
         yield f"The data fit far better if {answers.mixup}."
         return
     if counts[Status.MAX_ITER]:
-        yield "The callback ended the solve." if job.monitor.stopped else "Raise max_iter."
+        yield (
+            "The solve was stopped, by the callback or by Ctrl-C."
+            if job.monitor.stopped
+            else "Raise max_iter."
+        )
     if {"slow", "patchy", "lost", "unfounded", "many"} & answers.findings or not (
         counts[Status.STALLED] or counts[Status.AMBIGUOUS]
     ):
@@ -100,7 +104,7 @@ def _remarks(job: Job, answers: Answers) -> Iterator[str]:
     yield from answers.remarks
     if answers.model.rank:
         yield f"x has rank {answers.model.rank}, and is found up to a unitary mix of its last axis."
-    elif answers.model.modes(job) == 2:
+    elif answers.model.conjugates(job):
         yield "A is real, so x is found only up to complex conjugation, in each system."
     if job.operator.faint:
         yield "Only the part of x that the instrument sees well is judged."

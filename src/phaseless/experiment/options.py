@@ -11,11 +11,15 @@ from phaseless.experiment.arguments import arguments, call
 from phaseless.experiment.settings import Settings
 from phaseless.initializers import STARTS
 from phaseless.losses.noise import NOISES
-from phaseless.methods import METHODS
+from phaseless.methods import METHODS, SPARSE_METHODS
 from phaseless.solve import solve
 
-_CONFIGURABLE: dict[str, Mapping[str, Any]] = {"method": METHODS, "init": STARTS, "noise": NOISES}
-_ELSEWHERE = "A", "y", "amplitudes", "mask", "prior", "callback"
+_CONFIGURABLE: dict[str, Mapping[str, Any]] = {
+    "method": METHODS | SPARSE_METHODS,
+    "init": STARTS,
+    "noise": NOISES,
+}
+_ELSEWHERE = "A", "y", "amplitudes", "mask", "prior", "callback", "client"
 
 
 def solve_options(table: Settings, knowledge: Settings) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 from uuid import uuid4
@@ -11,28 +10,11 @@ from uuid import uuid4
 import numpy as np
 
 from phaseless.errors import InputError
-from phaseless.version import __version__
 
 if TYPE_CHECKING:
     from phaseless.result import Result
 
-FORMAT_VERSION = 1
-_FIELDS = "x converged residual error_estimate iterations passes seen message history"
 Record: TypeAlias = dict[str, Any]
-
-
-def record(result: "Result") -> Record:
-    """The result as named arrays of numbers or text."""
-    arrays: Record = {"format_version": FORMAT_VERSION, "phaseless_version": __version__}
-    arrays |= {name: getattr(result, name) for name in _FIELDS.split()}
-    statuses = np.asarray(result.status)
-    arrays["status"] = np.reshape([status.name for status in statuses.flat], statuses.shape)
-    arrays["up_to_conjugation"] = result.up_to_conjugation
-    arrays["pixel_size"] = result.operator.pixel_size
-    arrays |= {f"noise_{f.name}": getattr(result.noise, f.name) for f in fields(result.noise)}
-    for name, values in getattr(result.operator, "parameters", {}).items():
-        arrays[f"instrument_{name}"] = values
-    return {name: np.asarray(value) for name, value in arrays.items() if value is not None}
 
 
 def _npz(file: BinaryIO, arrays: Record) -> None:
@@ -87,6 +69,8 @@ WRITERS: dict[str, Callable[[BinaryIO, Record], None]] = {
 
 def save(result: "Result", path: Path) -> None:
     """Write the format that the extension names."""
+    from phaseless.io.results import record
+
     with replacing(path) as file:
         WRITERS[path.suffix.lower()](file, record(result))
 
@@ -104,8 +88,10 @@ def check_destination(path: Path, suffixes: Collection[str], overwrite: bool) ->
         if path.is_dir():
             raise InputError(f"The output {path} is a folder. Name a file.")
         if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another name, or pass --force to replace it.")
-        draft = _draft(path)
+            raise InputError(
+                f"{path} exists. Choose another name, or replace it by --force or overwrite=True."
+            )
+        draft = draft_for(path)
         draft.touch()
         draft.unlink()
     except OSError as error:
@@ -117,7 +103,7 @@ def check_destination(path: Path, suffixes: Collection[str], overwrite: bool) ->
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
-    draft = _draft(path)
+    draft = draft_for(path)
     try:
         with draft.open("w+b") as file:
             yield file
@@ -130,7 +116,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _draft(path: Path) -> Path:
+def draft_for(path: Path) -> Path:
     return path.with_name(f".{uuid4().hex}.part")
 
 

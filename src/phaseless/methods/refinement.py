@@ -69,7 +69,6 @@ def minimise(
     vector: Array,
     problem: Problem,
     max_iter: int,
-    slack: float = 1e-5,
 ) -> tuple[Array, float]:
     """The same loss over a vector that is no z, scaled to z's curvature. Also returns Σ misfit²."""
 
@@ -77,13 +76,7 @@ def minimise(
         part.meter.passes += 1
         return sweep(z, stage)
 
-    # Whoever watches expects estimates of x.
-    budget = problem.meter.budget
-    watch, budget.watch = budget.watch, None
-    problem, method = (
-        replace(problem, dtype=vector.dtype, modes=1),
-        LBFGS(memory=8, slack=slack, sweep=counted),
-    )
+    problem = replace(problem, dtype=vector.dtype, modes=1, opaque=True)
+    method = LBFGS(memory=8, slack=1e-5, sweep=counted)
     end = iterate(method, problem, vector[None, None], np.zeros(1), max_iter, ("z", "rss"))
-    budget.watch = watch
     return end["z"][0, 0], float(end["rss"][0])

@@ -18,6 +18,8 @@ from phaseless.operators.probing import estimate_energy
 if TYPE_CHECKING:
     from phaseless.operators.coordinates import Fourier
 
+_ON_DEVICE = 1 << 25  # entries of A z in one block
+
 
 class Operator(ABC):
     """A linear map, seen as a sequence of blocks of rows.
@@ -44,6 +46,12 @@ class Operator(ABC):
 
     rugged = False
     """Descent nearly always ends in a local minimum, so reflections must search first."""
+
+    has_twins = False
+    """Other x than those of another phase give the same y: see `twins`."""
+
+    portable = False
+    """Its blocks keep to what `backends.device_array` offers, and so can run on a device."""
 
     takes_real = False
     """x is real unless the user says otherwise, although A is complex."""
@@ -132,10 +140,10 @@ class Operator(ABC):
     def apply(self, z: Array) -> Array:
         """A on the last axis; the one before it grows by `states`."""
         stack, shape = z.reshape(-1, z.shape[-1]), (*z.shape[:-2], -1, self.shape[0])
-        blocks = self.blocks(len(stack))
+        blocks = self._blocks_for(len(stack), z)
         if blocks[0] == slice(0, self.shape[0]):
             return self.forward_block(stack, blocks[0]).reshape(shape)
-        u = np.zeros((len(stack) * self.states, self.shape[0]), z.dtype)
+        u = np.zeros((len(stack) * self.states, self.shape[0]), z.dtype, like=z)
 
         def lane(run: Sequence[slice]) -> None:
             for rows in run:
@@ -143,6 +151,10 @@ class Operator(ABC):
 
         self._in_lanes(lane, blocks)
         return u.reshape(shape)
+
+    def apply_roughly(self, z: Array) -> Array:
+        """For directions, which need fewer digits than estimates do."""
+        return self.apply(z)
 
     def apply_adjoint(self, u: Array) -> Array:
         """Aᴴ on the last axis."""
@@ -152,22 +164,20 @@ class Operator(ABC):
         """The second half of `sweep`, for a method that must see all of u = A z first."""
         stack = u.reshape(-1, u.shape[-1])
         lead = *u.shape[:-2], u.shape[-2] // self.states
-        return self._gather(lambda rows: stack[:, rows].copy(), lead, u.dtype, stage)
+        return self._gather(lambda rows: stack[:, rows].copy(), lead, u, stage)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         """Aᴴφ(A z) for z (systems, modes, n), and the sums of `Pointwise.apply`."""
         stack = z.reshape(-1, z.shape[2])
-        return self._gather(
-            lambda rows: self.forward_block(stack, rows), z.shape[:2], z.dtype, stage
-        )
+        return self._gather(lambda rows: self.forward_block(stack, rows), z.shape[:2], z, stage)
 
     def _gather(
-        self, field: Callable[[slice], Array], lead: Shape, dtype: Any, stage: Pointwise | None
+        self, field: Callable[[slice], Array], lead: Shape, like: Array, stage: Pointwise | None
     ) -> tuple[Array, Array]:
         vectors = prod(lead)
 
         def lane(run: Sequence[slice]) -> tuple[Array, Any]:
-            out, sums = np.zeros((vectors, self.shape[1]), dtype), None
+            out, sums = np.zeros((vectors, self.shape[1]), like.dtype, like=like), None
             for rows in run:
                 u = field(rows)
                 if stage is not None:
@@ -176,7 +186,11 @@ class Operator(ABC):
                 self.adjoint_block(u, rows, out)
             return out.reshape(*lead, -1), sums
 
-        return add_lanes(self._in_lanes(lane, self.blocks(vectors)))
+        return add_lanes(self._in_lanes(lane, self._blocks_for(vectors, like)))
+
+    def _blocks_for(self, vectors: int, like: Array) -> Sequence[slice]:
+        blocks = self.blocks(vectors)
+        return blocks if isinstance(like, np.ndarray) else _merged(blocks, _ON_DEVICE // vectors)
 
     def _in_lanes(self, lane: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
         return in_lanes(lane, blocks) if self.threaded else [lane(blocks)]
@@ -262,6 +276,34 @@ class Operator(ABC):
     def per_row(self, values: Array) -> Array:
         """Spell a short array out, to one value a row."""
         return np.repeat(values, self.shape[0] // len(values))
+
+
+class Wrapper(Operator):
+    """Acts as the operator that it holds."""
+
+    def __init__(self, operator: Operator) -> None:
+        self.operator = operator
+        self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
+        self.dtype, self.threaded, self.states = operator.dtype, operator.threaded, operator.states
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        return self.operator.blocks(vectors)
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        return self.operator.forward_block(z, rows)
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        self.operator.adjoint_block(u, rows, out)
+
+
+def _merged(blocks: Sequence[slice], most: int) -> list[slice]:
+    """A device wants few, large launches."""
+    merged = list(blocks[:1])
+    for rows in blocks[1:]:
+        if merged[-1].stop == rows.start and rows.stop - merged[-1].start <= most:
+            rows = slice(merged.pop().start, rows.stop)
+        merged.append(rows)
+    return merged
 
 
 def add_lanes(lanes: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Seed, Shape, abs2, flat_real, floating, is_single, numeric
 from phaseless.backends import memory
+from phaseless.backends.device_array import held
+from phaseless.backends.fourier import transform
 from phaseless.backends.threads import for_each, in_lanes, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
@@ -24,6 +26,7 @@ class CodedDiffraction(Operator):
     """
 
     threaded = True
+    portable = True
     inverse = False  # the transform runs the other way
     diagonal_gram = True
 
@@ -54,23 +57,18 @@ class CodedDiffraction(Operator):
         frames = split_evenly(len(self.masks), m * vectors // _BLOCK)
         return [slice(run.start * n, run.stop * n) for run in frames]
 
-    def _codes_of(self, rows: slice) -> Array:
-        return self._codes[rows.start // self.shape[1] : rows.stop // self.shape[1]]
-
-    def _transform(self, values: Array, inverse: bool) -> Array:
-        from scipy.fft import fftn, ifftn
-
-        return (ifftn if inverse else fftn)(values, axes=self._axes, norm="ortho", overwrite_x=True)
+    def _codes_of(self, rows: slice, like: Array) -> Array:
+        return held(self._codes, like)[rows.start // self.shape[1] : rows.stop // self.shape[1]]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         signals = z.reshape(-1, 1, *self.input_shape)
-        waves = np.multiply(signals, self._codes_of(rows), dtype=z.dtype, order="C")
-        return self._transform(waves, self.inverse).reshape(len(z), -1)
+        waves = np.multiply(signals, self._codes_of(rows, z), dtype=z.dtype, order="C")
+        return transform(waves, self._axes, self.inverse).reshape(len(z), -1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         spectra = u.reshape(len(u), -1, *self.input_shape)
-        waves = self._transform(spectra, not self.inverse)
-        waves *= self._codes_of(rows).conj()
+        waves = transform(spectra, self._axes, not self.inverse)
+        waves *= self._codes_of(rows, u).conj()
         out += (waves[:, 0] if waves.shape[1] == 1 else waves.sum(axis=1)).reshape(out.shape)
 
     def _double(self, frame: int) -> Array:

@@ -17,6 +17,7 @@ class _Combined(Operator):
         self.parts = [as_operator(part) for part in parts]
         self.dtype = np.result_type(*(part.working_dtype for part in self.parts))
         self.threaded = all(part.threaded for part in self.parts)
+        self.portable = all(part.portable for part in self.parts)
 
 
 def _through(part: Operator, stack: Array, adjoint: bool) -> Array:
@@ -44,8 +45,8 @@ class Stacked(_Combined):
         return np.concatenate([_through(part, z, adjoint=False) for part in self.parts], axis=1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        for part, own in zip(self.parts, np.split(u, self._edges[:-1], axis=1), strict=True):
-            out += _through(part, own, adjoint=True)
+        for part, stop in zip(self.parts, self._edges.tolist(), strict=True):
+            out += _through(part, u[:, stop - part.shape[0] : stop], adjoint=True)
 
 
 class Composed(_Combined):

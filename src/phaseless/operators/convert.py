@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Shape
+from phaseless.backends.stored import is_too_large
 from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
 from phaseless.operators.functions import Functions
 from phaseless.operators.matrix_stack import MatrixStack
+from phaseless.operators.partitioned import Slabs
 from phaseless.operators.sparse import Sparse
 
 
@@ -25,6 +27,8 @@ def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
     if not hasattr(A, "matvec"):
         if len(shape := getattr(A, "shape", ())) == 3 and y_shape in (shape[:2], shape[1::-1]):
             return MatrixStack(A, leading=y_shape == shape[:2])
+        if is_too_large(A):
+            return Slabs(A)
         return Dense(A)
     inputs, outputs = (A.shape[1],), (A.shape[0],)
     if getattr(A, "dimsd", None) == y_shape:

@@ -18,6 +18,7 @@ class Convolution(Operator):
     """
 
     threaded = True
+    portable = True
     diagonal_gram = True
 
     def __init__(self, kernels: ArrayLike) -> None:
@@ -50,7 +51,7 @@ class Convolution(Operator):
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         u = self._on_spectrum.apply(self._fourier.forward(z))
-        return np.ascontiguousarray(u.real) if self._real else u
+        return u.real.copy() if self._real else u
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         g = self._fourier.inverse(self._on_spectrum.apply_adjoint(u + 0j))

@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from phaseless.arrays import Array, Shape, flat_real, is_single
+from phaseless.backends.fourier import transform
 from phaseless.backends.threads import for_each, split_evenly
 
 
@@ -74,18 +75,17 @@ class Fourier:
     def _axes(self) -> tuple[int, ...]:
         return tuple(range(1, len(self.shape) + 1))
 
-    def forward(self, x: Array) -> Array:
-        from scipy.fft import fftn, fftshift
+    def _rolled(self, spectra: Array, way: int) -> Array:
+        shifts = [way * (size // 2) for size in self.shape]
+        return np.roll(spectra, shifts, self._axes) if self.centred else spectra
 
-        spectra = fftn(x.reshape(-1, *self.shape), axes=self._axes, norm="ortho")
-        return (fftshift(spectra, self._axes) if self.centred else spectra).reshape(x.shape)
+    def forward(self, x: Array) -> Array:
+        spectra = transform(x.reshape(-1, *self.shape), self._axes, keep=True)
+        return self._rolled(spectra, 1).reshape(x.shape)
 
     def inverse(self, spectra: Array) -> Array:
-        from scipy.fft import ifftn, ifftshift
-
-        grid = spectra.reshape(-1, *self.shape)
-        grid = ifftshift(grid, self._axes) if self.centred else grid
-        return ifftn(grid, axes=self._axes, norm="ortho").reshape(spectra.shape)
+        grid = self._rolled(spectra.reshape(-1, *self.shape), -1)
+        return transform(grid, self._axes, inverse=True, keep=True).reshape(spectra.shape)
 
 
 @dataclass(frozen=True)

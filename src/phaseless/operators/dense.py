@@ -16,6 +16,7 @@ from phaseless.arrays import (
     numeric,
 )
 from phaseless.backends import memory
+from phaseless.backends.device_array import held
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.products import product
 from phaseless.backends.threads import for_each, lanes, split, split_evenly
@@ -32,6 +33,7 @@ _BLOCK = 1 << 19  # entries of A, or of A z, that are worked on at a time
 class Dense(Operator):
     threaded = True
     has_entries = True
+    portable = True
 
     def __init__(self, matrix: ArrayLike) -> None:
         if np.ma.is_masked(matrix):
@@ -50,14 +52,19 @@ class Dense(Operator):
         """Some rows in a floating type; only so much is ever converted at once."""
         return self.matrix[rows].astype(dtype, copy=False)
 
+    def _rows_for(self, rows: slice, like: Array) -> Array:
+        if isinstance(like, np.ndarray):
+            return self.rows(rows, like.dtype)
+        return held(self.matrix, like, lambda: self.rows(slice(None), like.dtype))[rows]
+
     def forward_block(self, z: Array, rows: slice) -> Array:
-        return product(z, self.rows(rows, z.dtype).T)
+        return product(z, self._rows_for(rows, z).T)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         if self.is_complex and len(u) < self.shape[1]:  # conjugate whichever is smaller
-            out += product(np.conjugate(u, out=u), self.rows(rows, u.dtype)).conj()
+            out += product(np.conjugate(u, out=u), self._rows_for(rows, u)).conj()
         else:
-            out += product(u, self.rows(rows, u.dtype).conj())
+            out += product(u, self._rows_for(rows, u).conj())
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         m, n = self.shape
@@ -68,7 +75,8 @@ class Dense(Operator):
         return split_evenly(m, max(2, m // height))
 
     def apply(self, z: Array) -> Array:
-        if z.size == self.shape[1] and z.dtype == self.matrix.dtype and self.fuses(1):
+        alone = isinstance(z, np.ndarray) and z.size == self.shape[1]
+        if alone and z.dtype == self.matrix.dtype and self.fuses(1):
             # With nothing to convert or to keep in cache, long runs of rows stream fastest.
             runs = split(self.shape[0], 4 * lanes())
             parts = for_each(lambda rows: self.matrix[rows] @ z.ravel(), runs)
@@ -84,6 +92,8 @@ class Dense(Operator):
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         matrix = self.matrix
+        if not isinstance(z, np.ndarray):
+            return super().sweep(z, stage)
         if matrix.size < _BLOCK and len(z) * z.shape[1] == 1 and matrix.dtype == z.dtype:
             # At this size, handing out blocks would take as long as the products.
             u = matrix.dot(z[0, 0])
@@ -212,14 +222,14 @@ class Quantised(Dense):
     def forward_block(self, z: Array, rows: slice) -> Array:
         from phaseless.backends import kernels
 
-        if self.fuses(len(z)):
+        if isinstance(z, np.ndarray) and self.fuses(len(z)):
             return kernels.dense_forward(self.matrix[rows], z)
         return super().forward_block(z, rows)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         from phaseless.backends import kernels
 
-        if self.fuses(len(u)):
+        if isinstance(u, np.ndarray) and self.fuses(len(u)):
             out += kernels.dense_adjoint(self.matrix[rows], u)
         else:
             super().adjoint_block(u, rows, out)

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from phaseless.arrays import Array, Shape, abs2
+from phaseless.backends.device_array import held
 from phaseless.backends.threads import split_evenly
 from phaseless.operators.base import Operator
 
@@ -25,6 +26,7 @@ class Instrument(Operator):
 
     threaded = True
     diagonal_gram = True
+    portable = True
     faint = 1e-3
 
     def __init__(self, frame: Shape, window: Shape, grid: Shape, corners: Array) -> None:
@@ -88,6 +90,10 @@ class Instrument(Operator):
             twin._kept_until_shifted = {}
         return twin
 
+    def with_fitted(self, parameters: dict[str, Array]) -> Self:
+        """As a solve returns it that has found these parameters."""
+        return self.replace(**parameters)
+
     def restricted(self, rows: Array) -> Self:
         return self.replace(self.in_use & rows.reshape(len(self.in_use), -1).any(axis=1))
 
@@ -135,17 +141,19 @@ class Instrument(Operator):
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         frames = self.frames_of(rows)
-        grid, filters = z.reshape(-1, 1, *self.input_shape), self.filters(frames, z.dtype)
-        waves = np.empty((len(z), *filters.shape), z.dtype)
+        grid, filters = z.reshape(-1, 1, *self.input_shape), held(self.filters(frames, z.dtype), z)
+        waves = np.empty((len(z), *filters.shape), z.dtype, like=z)
         for index, place in enumerate(self._places(frames)):
             np.multiply(grid[place], filters[:, index], out=waves[:, :, index])
-        return np.ascontiguousarray(self.propagate(waves, frames)).reshape(len(z) * self.states, -1)
+        return np.ascontiguousarray(self.propagate(waves, frames), like=z).reshape(
+            len(z) * self.states, -1
+        )
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         frames = self.frames_of(rows)
         fields = u.reshape(len(out), self.states, -1, *self.output_shape[1:])
         waves = self.backpropagate(fields, frames)
-        waves *= self.filters(frames, u.dtype).conj()
+        waves *= held(self.filters(frames, u.dtype), u).conj()
         self.scatter(waves[:, 0] if self.states == 1 else waves.sum(axis=1), frames, out)
 
     @cached_property

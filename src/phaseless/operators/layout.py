@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from math import prod
 
-import numpy as np
-
 from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
 
@@ -41,15 +39,19 @@ class Layout:
 
     def stack_modes(self, array: Array) -> Array:
         """(systems, modes, entries), of an array whose last axis counts modes."""
-        return np.stack([self.stack(mode) for mode in np.moveaxis(array, -1, 0)], axis=1)
+        if self.leading:
+            return array.reshape(self.systems, -1, array.shape[-1]).transpose(0, 2, 1)
+        return array.reshape(-1, self.systems, array.shape[-1]).transpose(1, 2, 0)
+
+    def shape_of(self, core: Shape) -> Shape:
+        return self.batch + core if self.leading else core + self.batch
 
     def unstack(self, stack: Array, core: Shape) -> Array:
         """The inverse of either."""
         if stack.ndim == 3:
-            return np.stack([self.unstack(mode, core) for mode in stack.swapaxes(0, 1)], axis=-1)
-        if self.leading:
-            return stack.reshape(self.batch + core)
-        return stack.T.reshape(core + self.batch)
+            order = (0, 2, 1) if self.leading else (2, 0, 1)
+            return stack.transpose(order).reshape(*self.shape_of(core), -1)
+        return (stack if self.leading else stack.T).reshape(self.shape_of(core))
 
 
 def placement(shape: Shape, whole: Shape, name: str) -> Shape:

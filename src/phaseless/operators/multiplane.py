@@ -63,7 +63,7 @@ class Multiplane(Microscope):
             )
 
     def crop(self, x: Array) -> Array:
-        return np.asarray(x)[self._camera]
+        return (x if hasattr(x, "shape") else np.asarray(x))[self._camera]
 
     def region(self) -> Array:
         inside = np.zeros(self.input_shape, bool)
@@ -82,7 +82,7 @@ class Multiplane(Microscope):
         return self.crop(ifft(waves))
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
-        padded = np.zeros((*fields.shape[:-2], *self.window), fields.dtype)
+        padded = np.zeros((*fields.shape[:-2], *self.window), fields.dtype, like=fields)
         padded[self._camera] = fields
         return fft(padded)
 

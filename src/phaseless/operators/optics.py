@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, numeric
+from phaseless.backends.fourier import transform
 from phaseless.errors import InputError, SamplingWarning
 from phaseless.operators.functions import as_shape
 
@@ -66,12 +67,8 @@ def defocus_phase(grid: Sequence[Array], wavelength: float) -> Array:
 
 
 def fft(values: Array) -> Array:
-    from scipy.fft import fft2
-
-    return fft2(values, norm="ortho", overwrite_x=True)
+    return transform(values, (-2, -1))
 
 
 def ifft(values: Array) -> Array:
-    from scipy.fft import ifft2
-
-    return ifft2(values, norm="ortho", overwrite_x=True)
+    return transform(values, (-2, -1), inverse=True)

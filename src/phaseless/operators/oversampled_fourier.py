@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from phaseless.arrays import Array, Shape
+from phaseless.backends.device_array import held
+from phaseless.backends.fourier import transform
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import centring_ramp
@@ -23,6 +25,8 @@ class OversampledFourier(Operator):
 
     diagonal_gram = True
     rugged = True
+    has_twins = True
+    portable = True
 
     def __init__(
         self, shape: int | Shape, object_shape: int | Shape | None = None, centered: bool = True
@@ -44,20 +48,17 @@ class OversampledFourier(Operator):
             warn_undersampled("the pattern has fewer than two pixels for each of the object")
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        from scipy.fft import fft
-
-        waves = np.multiply(z.reshape(-1, *self.input_shape), self._ramp, dtype=z.dtype)
+        waves = np.multiply(z.reshape(-1, *self.input_shape), held(self._ramp, z), dtype=z.dtype)
         for axis in self._axes:  # one at a time, which skips the lines that hold only zeros
-            waves = fft(waves, self.output_shape[axis], axis, "ortho", overwrite_x=True)
+            waves = transform(waves, [axis], sizes=[self.output_shape[axis]])
         return waves.reshape(len(z), -1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        from scipy.fft import ifft
-
         waves = u.reshape(-1, *self.output_shape)
         for axis in reversed(self._axes):
-            waves = ifft(waves, axis=axis, norm="ortho", overwrite_x=True)[..., *self._box[axis:]]
-        out += np.multiply(waves, self._ramp.conj(), dtype=u.dtype).reshape(out.shape)
+            kept: Any = ..., *self._box[axis:]
+            waves = transform(waves, [axis], inverse=True)[kept]
+        out += np.multiply(waves, held(self._ramp, u).conj(), dtype=u.dtype).reshape(out.shape)
 
     @cached_property
     def row_energy(self) -> Array:

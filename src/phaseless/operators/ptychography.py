@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Iterator
 from math import prod
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, abs2
+from phaseless.backends.device_array import held
 from phaseless.errors import InputError
 from phaseless.operators.coded_diffraction import centring_ramp
 from phaseless.operators.functions import as_shape
@@ -34,8 +35,6 @@ class Ptychography(Instrument):
     `distance` the camera is in the far field, with zero frequency mid-frame. Without a `probe`,
     `solve` finds one, of so many incoherent `modes`; several are stacked along a first axis.
     """
-
-    probe_is_fitted = False
 
     def __init__(
         self,
@@ -127,13 +126,13 @@ class Ptychography(Instrument):
         spectra = fft(waves)
         if self._transfer is None:
             return spectra
-        spectra *= self._back_to_camera(frames, waves.dtype)
+        spectra *= held(self._back_to_camera(frames, waves.dtype), waves)
         return ifft(spectra)
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
         if self._transfer is not None:
             fields = fft(fields)
-            fields *= self._back_to_camera(frames, fields.dtype).conj()
+            fields *= held(self._back_to_camera(frames, fields.dtype), fields).conj()
         return ifft(fields)
 
     def slope(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
@@ -195,15 +194,16 @@ class Ptychography(Instrument):
         if self.states > 1:
             _, sizes, modes = np.linalg.svd(probe.reshape(self.states, -1), full_matrices=False)
             probe = (sizes[:, None] * modes).reshape(probe.shape)
-        twin = self.replace(probe=probe * scale)
-        twin.probe_is_fitted = True
-        return twin, x / scale
+        return self.with_fitted({"probe": probe * scale}), x / scale
+
+    def with_fitted(self, parameters: dict[str, Array]) -> Self:
+        twin = self.replace(**parameters)
+        twin.has_twins = twin.probe_is_known = True
+        return twin
 
     def twins(self, x: Array, near: Array) -> Iterator[Array]:
         """A fitted probe can take over a scale, a shift and, in the far field, a phase ramp."""
         yield x
-        if not self.probe_is_fitted:
-            return
         light = self.column_energy(np.ones(1)).reshape(x.shape)
         first, second = ((a - np.average(a, weights=light)) * light for a in (abs(x), abs(near)))
         overlap = ifft(fft(second + 0j) * fft(first + 0j).conj()).real

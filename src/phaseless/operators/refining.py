@@ -1,15 +1,13 @@
 """The speed of a rounded copy with the accuracy of the original, for any iterative method."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from phaseless.arrays import Array, floating, norms
 from phaseless.backends.pointwise import Pointwise
-from phaseless.operators.base import Operator
+from phaseless.operators.base import Operator, Wrapper
 
 
-class Refining(Operator):
+class Refining(Wrapper):
     """A z as A·origin, computed exactly, plus the fast copy on z − origin.
 
     The origin follows the iterates whenever their steps come near the rounding of that difference.
@@ -18,8 +16,8 @@ class Refining(Operator):
     """
 
     def __init__(self, exact: Operator, fast: Operator) -> None:
-        self.exact, self.fast, self.threaded = exact, fast, fast.threaded
-        self.input_shape, self.output_shape = exact.input_shape, exact.output_shape
+        super().__init__(exact)
+        self.exact, self.fast = exact, fast
         self.dtype = floating(single=False, is_complex=exact.is_complex)
         self._latest = self._origin = np.zeros(0)
         self._offset: Array | None = None
@@ -43,7 +41,6 @@ class Refining(Operator):
         return u.astype(z.dtype) if offset is None else u + offset
 
     def apply_roughly(self, z: Array) -> Array:
-        """For directions, which need no more digits than the fast copy has."""
         return self.fast.apply(z.astype(self.fast.working_dtype)).astype(z.dtype)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
@@ -59,12 +56,3 @@ class Refining(Operator):
         return self.fast.backproject(
             np.zeros(u.shape, self.fast.working_dtype), stage._replace(offset=u)
         )
-
-    def blocks(self, vectors: int) -> Sequence[slice]:
-        return self.exact.blocks(vectors)
-
-    def forward_block(self, z: Array, rows: slice) -> Array:
-        return self.exact.forward_block(z, rows)
-
-    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        self.exact.adjoint_block(u, rows, out)

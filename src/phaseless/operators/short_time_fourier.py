@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import TINY, Array, abs2, gaussian
+from phaseless.backends.fourier import transform
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
@@ -23,6 +24,7 @@ class ShortTimeFourier(Operator):
 
     diagonal_gram = True
     rugged = True
+    portable = True
 
     def __init__(
         self,
@@ -63,26 +65,23 @@ class ShortTimeFourier(Operator):
 
     def _overlap_add(self, frames: Array) -> Array:
         *lead, count, width = frames.shape
-        total = np.zeros((*lead, count + self._hops - 1, self.hop), frames.dtype)
+        total = np.zeros((*lead, count + self._hops - 1, self.hop), frames.dtype, like=frames)
         for i in range(self._hops):
             part = frames[..., i * self.hop : (i + 1) * self.hop]
             total[..., i : i + count, : part.shape[-1]] += part
         return total.reshape(*lead, -1)[..., : (count - 1) * self.hop + width]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        from scipy.fft import fft
-
-        padded = np.zeros((len(z), self._padded), z.dtype)
+        padded = np.zeros((len(z), self._padded), z.dtype, like=z)
         padded[:, self._signal] = z
-        spectra = fft(self._frames(padded), self.n_fft, overwrite_x=True)
-        return np.ascontiguousarray(spectra[..., : self.output_shape[1]]).reshape(len(z), -1)
+        spectra = transform(self._frames(padded), [-1], sizes=[self.n_fft], norm="backward")
+        return np.ascontiguousarray(spectra[..., : self.output_shape[1]], like=z).reshape(
+            len(z), -1
+        )
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        from scipy.fft import ifft
-
-        waves = ifft(
-            u.reshape(-1, *self.output_shape), self.n_fft, norm="forward", overwrite_x=True
-        )
+        spectra = u.reshape(-1, *self.output_shape)
+        waves = transform(spectra, [-1], inverse=True, sizes=[self.n_fft], norm="forward")
         waves = waves[..., : len(self.window)] * self.window.astype(u.dtype)
         out += self._overlap_add(waves)[:, self._signal]
 

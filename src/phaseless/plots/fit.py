@@ -16,13 +16,6 @@ if TYPE_CHECKING:
 _MOST_POINTS = 100_000
 
 
-def measured(result: "Result") -> Array:
-    """The intensities in the shape of y."""
-    data = result._measurements
-    y = np.asarray(data.layout.unstack(data.values, result.operator.output_shape))
-    return y * abs(y.astype(float)) if data.amplitudes else y
-
-
 def _root(intensity: Array) -> Array:
     """Amplitudes show the dim values too, and have about even shot noise."""
     return np.sqrt(np.maximum(np.asarray(intensity, float), 0))
@@ -31,7 +24,7 @@ def _root(intensity: Array) -> Array:
 def draw_fit(figure: FigureBase, result: "Result") -> None:
     left, right = figure.subplots(1, 2)
     _draw_convergence(left, np.asarray(result.history))
-    y, predicted, used = measured(result), np.asarray(result.predicted), np.asarray(result.used)
+    y, predicted, used = result.measured, np.asarray(result.predicted), np.asarray(result.used)
     some = (
         np.random.default_rng(0).integers(y.size, size=_MOST_POINTS)
         if y.size > _MOST_POINTS
@@ -66,7 +59,7 @@ def _draw_convergence(axes: Axes, history: Array) -> None:
 def draw_scores(figure: FigureBase, validation: "Validation", by_frame: bool) -> None:
     """By frame, also the frame of median score beside its prediction."""
     r = np.ravel(validation.r)
-    y = measured(validation.result)
+    y = validation.result.measured
     pictures = by_frame and y.ndim == 3
     grid = figure.add_gridspec(
         1, 3 if pictures else 1, width_ratios=(1.5, 1, 1) if pictures else None

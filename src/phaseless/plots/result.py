@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from phaseless.plots.estimate import draw_estimate
 from phaseless.plots.fit import draw_fit
-from phaseless.plots.summary import headline, verdict_html
+from phaseless.plots.summary import headline
 
 if TYPE_CHECKING:
     from phaseless.result import Result
@@ -31,13 +31,12 @@ def plot_result(result: "Result", unit: str | None = None) -> Figure:
     `unit` names the unit of the instrument's lengths, such as "m" or "µm", for the scale bar.
     """
     figure = _Shown((10, 8), layout="constrained")
-    grid = figure.add_gridspec(2, height_ratios=(5, 4))
-    top, bottom = (figure.add_subfigure(grid[row]) for row in range(2))
-    draw_estimate(top, result, unit)
-    draw_fit(bottom, result)
+    if result._data is None:  # read from a file
+        draw_estimate(figure, result, unit)
+    else:
+        grid = figure.add_gridspec(2, height_ratios=(5, 4))
+        top, bottom = (figure.add_subfigure(grid[row]) for row in range(2))
+        draw_estimate(top, result, unit)
+        draw_fit(bottom, result)
     figure.suptitle(headline(result), fontweight="bold")
     return figure
-
-
-def summary_html(result: "Result") -> str:
-    return verdict_html(result)

@@ -1,0 +1,157 @@
+"""Disks and clusters. It writes 8 GB to the temporary folder."""
+
+import tempfile
+import threading
+import time
+import tracemalloc
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from benchmarks.timing import median_times, seconds, show
+from phaseless import simulate, solve
+from phaseless.backends.cluster import connected
+
+COLUMNS = ("work", "time", "outcome", "target")
+ROWS, UNKNOWNS = 100_000, 10_000
+
+
+def rows(options):
+    for kind in ("memory map", "HDF5"):
+        yield f"8 GB on disk, limit 1 GB, {kind}", partial(from_disk, kind)
+    yield "100,000 systems, 1,024 × 128, y and x on disk", many
+    yield "cluster, rows: 8 GB that the workers read", partial(clustered, sharded)
+    yield "cluster, systems: 20,000 of 2,048 × 256", partial(clustered, spread)
+
+
+@cache
+def folder():
+    return tempfile.TemporaryDirectory()
+
+
+@cache
+def large_problem():
+    """An HDF5 file whose plain data set can also be mapped."""
+    import h5py
+
+    path, rng = Path(folder().name) / "A.h5", np.random.default_rng(0)
+    x, y = rng.standard_normal(UNKNOWNS), np.empty(ROWS)
+    with h5py.File(path, "w") as file:
+        data = file.create_dataset("A", (ROWS, UNKNOWNS), float)
+        for top in range(0, ROWS, 1000):
+            data[top : top + 1000] = block = rng.random((1000, UNKNOWNS)) - 0.5
+            y[top : top + 1000] = (block @ x) ** 2
+        return path, data.id.get_offset(), x, y
+
+
+def mapped(path, offset):
+    return np.memmap(path, float, "r", offset, (ROWS, UNKNOWNS))
+
+
+def with_peak(work):
+    """Also the most memory of the process that no file backs."""
+    peak, done = [0], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            memory = psutil.Process().memory_info()
+            peak.append(memory.rss - memory.shared)
+
+    threading.Thread(target=watch).start()
+    try:
+        return work(), max(peak)
+    finally:
+        done.set()
+
+
+def from_disk(kind):
+    import h5py
+
+    path, offset, x, y = large_problem()
+
+    def read():
+        buffer = bytearray(16 << 20)
+        with path.open("rb", buffering=0) as file:
+            while file.readinto(buffer):
+                pass
+
+    with h5py.File(path) as file:
+        A = file["A"] if kind == "HDF5" else mapped(path, offset)
+        (plain,), began = median_times(read, repeats=3), time.perf_counter()
+        result, peak = with_peak(lambda: solve(A, y, tol=1e-5, memory_limit="1 GB"))
+    took = time.perf_counter() - began
+    outcome = (
+        f"error {result.error(x):.0e}, {peak / 1e9:.2f} GB; a pass takes "
+        f"{took / result.passes / plain:.2f} × a plain read ({show(plain)}, cached)"
+    )
+    return show(took), outcome, "1.5 GB, 1.3 ×"
+
+
+def many():
+    A, figures = simulate.matrix(1024, 128, rng=0), []
+    for count in (2000, 100_000):
+        path = Path(folder().name) / f"y{count}.npy"
+        y = np.lib.format.open_memmap(path, "w+", np.float32, (1024, count))
+        for left in range(0, count, 2000):
+            y[:, left : left + 2000] = abs(A @ simulate.signal((128, 2000), rng=left)) ** 2
+
+        def work(y=y, out=path.with_name("x.npy")):
+            out.unlink(missing_ok=True)
+            assert solve(A, y, out=out).converged.all()
+
+        tracemalloc.start()
+        work()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        figures.append((np.median([seconds(work) for _ in range(1 + 8000 // count)]) / count, peak))
+    (short, low), (long, high) = figures
+    outcome = f"{long / short:.2f} × the time a system of 2,000; {high / 1e6:.0f} MB against {low / 1e6:.0f}"
+    return show(long * count), outcome, "1.2 ×, no growth"
+
+
+def sharded():
+    import dask
+    import dask.array
+
+    path, offset, _, y = large_problem()
+    slabs = [
+        dask.array.from_delayed(
+            dask.delayed(lambda top: np.asarray(mapped(path, offset)[top : top + ROWS // 2]))(top),
+            (ROWS // 2, UNKNOWNS),
+            float,
+        )
+        for top in (0, ROWS // 2)
+    ]
+    return dask.array.concatenate(slabs), y, mapped(path, offset)
+
+
+def spread():
+    A = simulate.matrix(2048, 256, rng=0)
+    return A, abs(A @ simulate.signal((256, 20_000), rng=1)).astype(np.float32) ** 2, A
+
+
+def clustered(problem):
+    A, y, local = problem()
+    times = []
+    for workers in (1, 2):
+        with connected(None, workers) as client:
+            solve(
+                local[:8000, :1000],
+                y[:8000, ..., :40] if y.ndim > 1 else y[:8000],
+                client=client,
+                max_iter=2,
+            )
+            began = time.perf_counter()
+            result = solve(A, y, tol=1e-5, client=client)
+            times.append(time.perf_counter() - began)
+            trip = np.median(
+                [seconds(lambda: client.submit(int, pure=False).result()) for _ in range(30)]
+            )
+    gap = np.max(result.error(solve(local, y, tol=1e-5).x))
+    outcome = (
+        f"{times[0] / times[1]:.2f} × one worker ({show(times[0])}); {np.mean(result.passes):.0f} passes; "
+        f"{gap:.0e} from the local x; a round trip takes {show(trip)}"
+    )
+    return show(times[1]), outcome, "1.6 ×"

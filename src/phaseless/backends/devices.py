@@ -1,0 +1,106 @@
+"""Array libraries other than NumPy: which one an input is of, and the ways there and back."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from phaseless.errors import InputError
+
+_INSTALL = {"torch": "pip install torch", "cupy": "pip install cupy-cuda12x"}
+_ALIASES = {"cuda": "cupy", "gpu": "cupy"}
+
+
+@dataclass(frozen=True)
+class Device:
+    """An array API namespace, and one of its devices."""
+
+    xp: Any
+    where: Any
+    _held: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def upload(self, array: Any) -> Any:
+        # Libraries refuse NumPy's negative strides and its read-only views.
+        return self.xp.asarray(np.require(array, None, ["C", "W", "E"]), device=self.where)
+
+    def held(self, array: Any, kind: Any, make: Callable[[], Any]) -> Any:
+        """What `make` derives from a constant, uploaded once for as long as the constant lives."""
+        key = id(array), kind
+        if key not in self._held:
+            self._held[key] = self.upload(np.array(make()))
+            weakref.finalize(array, self._held.pop, key, None)
+        return self._held[key]
+
+    @property
+    def is_host(self) -> bool:
+        return getattr(self.where, "type", None) == "cpu"
+
+
+def is_foreign(value: Any) -> bool:
+    library = type(value).__module__.partition(".")[0]
+    return library in ("torch", "cupy", "array_api_strict", "jax", "jaxlib") and hasattr(
+        value, "shape"
+    )
+
+
+def download(value: Any) -> Any:
+    if hasattr(value, "detach"):
+        return value.detach().cpu().resolve_conj().resolve_neg().numpy()
+    return value.get() if hasattr(value, "get") else np.from_dlpack(value)
+
+
+def home_of(*inputs: Any) -> Device | None:
+    """The device of the first input that is not NumPy's."""
+    for value in filter(is_foreign, inputs):
+        from array_api_compat import array_namespace
+
+        return _device(array_namespace(value), str(value.device), _Unhashed(value.device))
+    return None
+
+
+def named_device(name: Any) -> Device:
+    """ "cuda" or "cuda:1" through CuPy, or else PyTorch; or "torch:" and any device of its."""
+    library, _, where = str(name).partition(":")
+    if library in _ALIASES:
+        for candidate in f"cupy:{where}", f"torch:cuda:{where or 0}":
+            try:
+                return named_device(candidate)
+            except InputError:
+                continue
+        raise InputError(f"No CUDA device can be used. With a GPU at hand, run: {_INSTALL['cupy']}")
+    if library not in _INSTALL:
+        raise InputError(
+            f"device is {name!r}, but must be 'cpu', 'cuda', 'cuda:N' or 'torch:DEVICE'."
+        )
+    try:
+        module = import_module(library)
+    except ImportError as error:
+        raise InputError(f"{library} is not installed. Run: {_INSTALL[library]}") from error
+    try:
+        if library == "torch":
+            sample = module.zeros(1, device=where or "cpu")
+        else:
+            with module.cuda.Device(int(where or 0)):
+                sample = module.zeros(1)
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise InputError(
+            f"The device {name} cannot be used: {str(error).splitlines()[0]}"
+        ) from error
+    device = home_of(sample)
+    assert device is not None
+    return device
+
+
+@dataclass(frozen=True)
+class _Unhashed:
+    value: Any = field(compare=False)
+
+
+@cache
+def _device(xp: Any, name: str, where: _Unhashed) -> Device:
+    """One object for each device, so that what it holds serves the next solve too."""
+    return Device(xp, where.value)

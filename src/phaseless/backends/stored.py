@@ -1,0 +1,48 @@
+"""Arrays that are read only as they are sliced: HDF5, Zarr and Dask."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, Shape
+from phaseless.backends import memory
+
+
+def is_stored(value: Any) -> bool:
+    library = type(value).__module__.partition(".")[0]
+    return library in ("h5py", "zarr", "dask") and hasattr(value, "shape")
+
+
+def is_too_large(value: Any) -> bool:
+    """Whether it must stay where it is, leaving room for the work."""
+    return is_stored(value) and 3 * prod(value.shape) * value.dtype.itemsize > memory.available()
+
+
+class StoredStack:
+    """A stored batch as (systems, entries), which reads only the systems asked for."""
+
+    def __init__(self, source: Any, batch: Shape, leading: bool) -> None:
+        self.source, self.leading, self.dtype = source, leading, np.dtype(source.dtype)
+        self.shape = prod(batch), prod(source.shape) // prod(batch)
+        self._run = prod(batch[1:])  # systems under one index of the first batch axis
+
+    def __getitem__(self, systems: Array | slice) -> Array:
+        systems = (
+            np.arange(*systems.indices(self.shape[0])) if isinstance(systems, slice) else systems
+        )
+        lines, places = np.unique(systems // self._run, return_inverse=True)
+        rows = np.empty((len(systems), self.shape[1]), self.dtype)
+        step = max(1, (1 << 22) // (self._run * self.shape[1]))
+        for first in range(0, len(lines), step):
+            own = (first <= places) & (places < first + step)
+            stack = self._read(lines[first : first + step])
+            rows[own] = stack[(places[own] - first) * self._run + systems[own] % self._run]
+        return rows
+
+    def _read(self, lines: Array) -> Array:
+        whole = lines[-1] - lines[0] + 1 == len(lines)
+        index = slice(int(lines[0]), int(lines[-1]) + 1) if whole else lines.tolist()
+        if self.leading:
+            return np.asarray(self.source[index]).reshape(-1, self.shape[1])
+        return np.asarray(self.source[:, index]).reshape(self.shape[1], -1).T

@@ -1,0 +1,192 @@
+"""The arguments of `solve`, checked."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from numbers import Integral, Real
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array, fixed_rng, is_single, numeric
+from phaseless.backends.stored import is_stored
+from phaseless.conditioning import Prepared
+from phaseless.conditioning.subspace import on_support
+from phaseless.diagnostics.noise_law import Assumptions
+from phaseless.errors import InputError, choose
+from phaseless.initializers import STARTS
+from phaseless.job import GivenStart, Job
+from phaseless.losses.noise import as_noise
+from phaseless.measurements import Measurements
+from phaseless.methods import Method, as_method
+from phaseless.monitor import Monitor
+from phaseless.operators import MatrixStack, Operator
+from phaseless.operators.instrument import Instrument
+from phaseless.priors import Sparse
+from phaseless.priors.knowledge import Knowledge
+from phaseless.settings import plain
+from phaseless.venue import Venue, require_room
+
+DOMAINS = ("auto", "real", "complex", "nonnegative")
+
+
+def checked_job(A: Any, y: Any, options: Mapping[str, Any]) -> Job:
+    """`options` holds all the keywords of `solve`."""
+    method, init, domain, tol = itemgetter("method", "init", "domain", "tol")(options)
+    amplitudes, noise, background = itemgetter("amplitudes", "noise", "background")(options)
+    max_iter, rng, callback = itemgetter("max_iter", "rng", "callback")(options)
+    choose("domain", domain, dict.fromkeys(DOMAINS))
+    method = as_method(method)
+    if tol is not None and not (isinstance(tol, Real) and 0 < float(tol) < 1):
+        raise InputError(f"tol is {tol!r}, but must be a relative error between 0 and 1.")
+    if max_iter is not None and not (isinstance(max_iter, Integral) and int(max_iter) >= 0):
+        raise InputError(f"max_iter is {max_iter!r}, but must be a whole number, 0 or more.")
+    if not isinstance(amplitudes, bool | np.bool_):
+        raise InputError(f"amplitudes is {amplitudes!r}, but must be True or False.")
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback is {callback!r}, but must be a function of one argument.")
+    try:
+        rng = fixed_rng() if rng is None else np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"rng is {rng!r}, but must be a seed or a NumPy Generator.") from error
+    noise = as_noise(noise)
+    if amplitudes and noise.gain == 0:
+        # Even noise on amplitudes is, on intensities, noise that grows as shot noise does.
+        noise = replace(noise, gain=None, read_noise=0)
+    fit_background = isinstance(background, str) and choose(
+        "background", background, {"auto": True}
+    )
+
+    values = y if is_stored(y) or np.ma.isMaskedArray(y) else numeric(y, "y")
+    venue = Venue.of(A, y, values.shape, options["device"], options["client"])
+    operator = venue.operator
+    prepared = operator if isinstance(operator, Prepared) else Prepared(operator)
+    knowledge = _checked_knowledge(options["prior"], prepared.operator, method)
+    rank = _checked_rank(options["rank"], prepared, knowledge, method, domain)
+    measurements = Measurements(
+        operator,
+        values,
+        amplitudes=bool(amplitudes),
+        mask=options["mask"],
+        background=None if fit_background else background,
+        saturation=options["saturation"],
+        weights=noise.weights,
+    )
+    require_room(operator, measurements, rank or 1, streamed=options["out"] is not None)
+    if tol is None:
+        tol = 1e-5 if is_single(operator.dtype) or measurements.single else 1e-10
+
+    if init is None or isinstance(init, str):
+        name = "optimal" if method is None else method.start
+        start = choose("init", name if init in (None, "auto") else init, STARTS)
+    elif callable(init):
+        start = init
+    else:
+        guess = _checked_guess(init, operator, measurements, rank)
+        start = GivenStart(guess)
+        if domain == "auto" and guess.dtype.kind == "c" and guess.imag.any():
+            domain = "complex"
+
+    operator = prepared.operator
+    real = domain in ("real", "nonnegative")
+    if real and isinstance(operator, Instrument) and operator.in_own_basis()[1] is not None:
+        raise InputError("This instrument is solved for its complex spectrum: leave domain out.")
+    refine = _checked_refine(options["refine"], operator, method, measurements)
+    if measurements.rows is not None and not isinstance(operator, MatrixStack):
+        prepared = prepared.restricted(measurements.rows)
+    if not knowledge.smoothers:
+        prepared = on_support(prepared, knowledge.support)
+    max_iter = None if max_iter is None else int(max_iter)
+    assumed = Assumptions(noise, fit_background, float(tol))
+    monitor = Monitor(measurements.layout, operator.input_shape, tol, callback, options["progress"])
+    given = not (init is None or (isinstance(init, str) and init == "auto"))
+    choices = method, start, given, refine, domain, knowledge, rank
+    settings = {name: plain(value) for name, value in options.items()} | {"tol": float(tol)}
+    running = assumed, max_iter, rng, monitor, settings, venue.device, venue.cluster
+    return Job(operator, prepared, measurements, *choices, *running)
+
+
+def _checked_knowledge(prior: Any, operator: Operator, method: Method | None) -> Knowledge:
+    knowledge = Knowledge.of(prior, operator.input_shape)
+    if knowledge.shrink_wrap and type(operator).outline is Operator.outline:
+        raise InputError("Only OversampledFourier can find a support: give Support a mask.")
+    if isinstance(operator, MatrixStack) and not (knowledge.is_empty and method is None):
+        raise InputError("A stack of matrices takes no prior and no named method, only a rank.")
+    if method is None:
+        return knowledge
+    if knowledge.shrink_wrap or knowledge.smoothers or (knowledge.sparse and not method.sparse):
+        raise InputError(
+            f"{type(method).__name__} cannot use this prior. Leave method out; for Sparse, "
+            "'sparta' and 'thresholded_wf' can."
+        )
+    return replace(knowledge, sparse=knowledge.sparse or Sparse()) if method.sparse else knowledge
+
+
+def _checked_rank(
+    rank: Any, prepared: Prepared, knowledge: Knowledge, method: Method | None, domain: str
+) -> int | None:
+    operator, auto = prepared.operator, isinstance(rank, str) and rank == "auto"
+    if rank is None and not isinstance(operator, MatrixStack):
+        return 1
+    if not (
+        auto or rank is None or (isinstance(rank, Integral) and 1 <= int(rank) <= operator.shape[1])
+    ):
+        raise InputError(f"rank is {rank!r}, but must be 'auto', or from 1 to {operator.shape[1]}.")
+    if rank == 1 or isinstance(operator, MatrixStack):
+        return None if auto else 0 if rank is None else int(rank)
+    refusals = {
+        "an instrument; for a partly coherent probe, give Ptychography modes": (
+            isinstance(operator, Instrument) or operator.rugged
+        ),
+        "any prior but a known Support": not knowledge.is_linear,
+        "domain='nonnegative', which a mix of the modes would undo": domain == "nonnegative",
+        "a complex x behind a real A, which is a real x of twice the rank": (
+            domain == "complex" and not prepared.core.is_complex
+        ),
+        "a named method unless it is a number": auto and method is not None,
+    }
+    for cause, applies in refusals.items():
+        if applies:
+            raise InputError(f"rank does not go with {cause}.")
+    return None if auto else int(rank)
+
+
+def _checked_refine(
+    names: Any, operator: Operator, method: Method | None, measurements: Measurements
+) -> tuple[str, ...]:
+    names = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
+    names = tuple(name for name in names if name is not None)
+    if not names and getattr(operator, "probe_is_known", True):
+        return ()
+    if not isinstance(operator, Instrument):
+        raise InputError(
+            "This A has no parameters to refine: only Multiplane, FourierPtychography and "
+            "Ptychography do. For the drift of a batch, see Noise(drift=True)."
+        )
+    for name in names:
+        choose("parameter to refine", name, operator.parameters)
+    if method is not None or measurements.layout.batch:
+        raise InputError(
+            "An instrument's parameters are found only by method='auto', from one system."
+        )
+    return names
+
+
+def _checked_guess(
+    init: Any, operator: Operator, measurements: Measurements, rank: int | None
+) -> Array:
+    guess = numeric(init, "init")
+    if rank != 1 and not isinstance(operator, MatrixStack):
+        if guess.shape[-1:] != (rank,):
+            raise InputError("With a rank, give it as a number, and init a last axis of that size.")
+        modes = np.moveaxis(guess, -1, 0)
+        return np.stack([_checked_guess(mode, operator, measurements, 1) for mode in modes], axis=1)
+    layout = operator.layout(guess.shape, operator.input_shape, "init")
+    if layout.batch not in ((), measurements.layout.batch):
+        raise InputError(
+            f"init is a batch of shape {layout.batch}, but y one of {measurements.layout.batch}. "
+            "Give one start, or one for each system."
+        )
+    if not np.isfinite(guess).all() or not guess.any():
+        raise InputError("init must be finite and not all zero: no method can leave zero.")
+    return np.broadcast_to(layout.stack(guess), (measurements.systems, operator.shape[1]))

@@ -1,0 +1,149 @@
+"""A folder of results: one for each finished part of a batch, and one for a solve under way."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from phaseless.answers import Answers, Model
+from phaseless.arrays import Array, fixed_rng, gaussian
+from phaseless.diagnostics.verdict import Status
+from phaseless.errors import InputError
+from phaseless.io.results import from_record, read_record, record
+from phaseless.io.write import Record, check_destination, make_folder, replacing
+from phaseless.job import GivenStart, Job
+from phaseless.operators.layout import Layout
+from phaseless.result import Result
+
+_RUNNING = "running.npz"
+_EVERY = 2.0  # seconds
+_NO_MATTER = (
+    "max_iter",
+    "progress",
+    "callback",
+    "device",
+    "memory_limit",
+    "client",
+    "checkpoint",
+    "out",
+)
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, job: Job) -> None:
+        make_folder(folder)
+        check_destination(folder / _RUNNING, [".npz"], overwrite=True)
+        self.folder, self.job, self._due = folder, job, time.monotonic() + _EVERY
+        self._settings = {k: v for k, v in job.settings.items() if k not in _NO_MATTER}
+        self._mark = _mark_of(job)
+
+    def resumed(self) -> Job:
+        """The job, writing here, and starting where it was stopped."""
+        job = replace(self.job, journal=self)
+        if (
+            job.rank is not None
+            and not job.refine
+            and getattr(job.operator, "probe_is_known", True)
+        ):
+            job.monitor.keeper = self._keep_running
+            if (self.folder / _RUNNING).exists():
+                x = self._read(self.folder / _RUNNING)[1].x
+                job = replace(job, start=GivenStart(x), start_is_given=True)
+        return job
+
+    def latest_model(self) -> Model | None:
+        paths = sorted(self.folder.glob("part-*.npz"), key=lambda path: path.stat().st_mtime_ns)
+        return self._read(paths[-1])[1].model if paths else None
+
+    def restore(self, answers: Answers) -> Array:
+        done = np.zeros(len(answers.status), bool)
+        for path in self.folder.glob(f"part-{_name(answers.model)}-*.npz"):
+            systems, part = self._read(path)
+            # A limit on the steps may have been raised since.
+            if Status.MAX_ITER not in part.status:
+                answers.put(systems, part)
+                done[systems] = True
+        return done
+
+    def keep(self, answers: Answers, systems: Array) -> None:
+        self._write(
+            f"part-{_name(answers.model)}-{systems[0]:09}.npz", answers.take(systems), systems
+        )
+
+    def _keep_running(self, systems: Array, estimate: Callable[[], Array], stopping: bool) -> None:
+        whole = np.array_equal(systems, np.arange(self.job.measurements.systems))
+        if whole and (stopping or time.monotonic() > self._due):
+            began, x = time.monotonic(), estimate()[..., : self.job.operator.shape[1]]
+            model = Model(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)
+            answers = Answers.blank(self.job, model, len(x))
+            answers.x, answers.status[:] = x, Status.MAX_ITER
+            if np.isfinite(x).all():
+                self._write(_RUNNING, answers, systems)
+            self._due = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))
+
+    def _write(self, name: str, part: Answers, systems: Array) -> None:
+        job, layout = self.job, Layout((len(systems),), leading=True)
+        conjugate = part.model.conjugates(job)
+        result = Result.assembled(
+            part, layout, part.operator or job.operator, conjugate, "", np.zeros(0), job.settings
+        )
+        marks: Record = {
+            "systems": systems,
+            "operator_mark": self._mark,
+            "data_mark": self._hash(systems),
+        }
+        with replacing(self.folder / name) as file:
+            np.savez(file, **record(result), **marks)
+
+    def _read(self, path: Path) -> tuple[Array, Answers]:
+        arrays = read_record(path)
+        result, systems = from_record(arrays, path), arrays.get("systems", np.array([-1]))
+        changed = [
+            name
+            for name, value in self._settings.items()
+            if result.settings.get(name) != json.loads(json.dumps(value))
+        ]
+        mark = arrays.get("operator_mark", np.zeros(0))
+        if mark.shape != self._mark.shape or not np.allclose(
+            mark, self._mark, 0, 1e-6 * abs(self._mark).max()
+        ):
+            changed.append("A")
+        elif not 0 <= systems.min() <= systems.max() < self.job.measurements.systems or arrays[
+            "data_mark"
+        ] != self._hash(systems):
+            changed.append("y")
+        if changed:
+            raise InputError(
+                f"The checkpoint {self.folder} is of a solve with another {' and '.join(changed)}. "
+                "Name another folder, or delete this one."
+            )
+        answers, fitted = result._answers, getattr(result.operator, "parameters", {})
+        if self.job.refine or not getattr(self.job.operator, "probe_is_known", True):
+            answers.operator = self.job.operator.with_fitted(fitted)  # type: ignore[attr-defined]
+        return systems, answers
+
+    def _hash(self, systems: Array) -> str:
+        chunk, digest = self.job.measurements.chunk(systems), hashlib.sha1(usedforsecurity=False)
+        for values in (chunk.y, chunk.used, chunk.weights):
+            digest.update(b"" if values is None else np.ascontiguousarray(values).data)
+        return digest.hexdigest()
+
+
+def _mark_of(job: Job) -> Array:
+    """A few numbers that any change in A would change."""
+    rng, operator = fixed_rng(), job.operator
+    count = len(getattr(operator, "matrices", "1"))
+    u = operator.apply(
+        gaussian(rng, (count, operator.shape[1]), np.promote_types(operator.working_dtype, float))
+    ).ravel()
+    return np.array([u @ gaussian(rng, u.shape, float) for _ in range(3)])
+
+
+def _name(model: Model) -> str:
+    words = ["real" if model.real else "complex", "reference" * model.reference]
+    words += ["drift" * (model.drift is not None), f"rank{model.rank}" * bool(model.rank)]
+    return "_".join(filter(None, words))

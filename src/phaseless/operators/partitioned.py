@@ -1,0 +1,135 @@
+"""A matrix whose rows lie elsewhere, in parts that are each a `Dense` where they are worked on."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Array
+from phaseless.backends import memory
+from phaseless.backends.pointwise import Pointwise
+from phaseless.errors import InputError
+from phaseless.operators.base import Operator
+from phaseless.operators.dense import Dense
+
+_SLAB = 24 << 20  # bytes; the allocator hands larger blocks back, and must fault them in again
+
+
+class Partitioned(Operator):
+    threaded = True
+    parts: Sequence[slice]
+
+    def __init__(self, source: Any) -> None:
+        if len(source.shape) != 2 or 0 in source.shape or source.dtype.kind not in "biufc":
+            raise InputError(f"A is {source.dtype} of shape {source.shape}, but must be a matrix.")
+        self.output_shape, self.input_shape = (int(source.shape[0]),), (int(source.shape[1]),)
+        self.dtype = np.dtype(source.dtype)
+
+    @abstractmethod
+    def each(
+        self, work: Callable[..., Any], shared: Sequence[Any], *long: Array | None
+    ) -> Iterator[Any]:
+        """`work(part, *shared, *long)` for each part in turn, with `long` cut to its rows."""
+
+    def apply(self, z: Array) -> Array:
+        return np.concatenate(list(self.each(_apply, [z])), axis=-1)
+
+    def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
+        if stage is None:
+            return sum(self.each(_apply_adjoint, [], u)), np.zeros(0)  # type: ignore[return-value]
+        return self._staged(_backproject, [], stage, u)
+
+    def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        return self._staged(_sweep, [z], stage)
+
+    def _staged(
+        self, work: Any, shared: list[Array], stage: Pointwise, *more: Array
+    ) -> tuple[Array, Array]:
+        long = (getattr(stage, name) for name in _LONG)
+        g: Any = 0
+        sums: Any = 0
+        for own, own_sums in self.each(work, [stage.rule, stage.parameters, *shared], *more, *long):
+            g, sums = g + own, sums + own_sums
+        return g, sums
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        return self.apply(z)
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        out += self.apply_adjoint(u)
+
+    @cached_property
+    def row_energy(self) -> Array:
+        return np.concatenate(list(self.each(getattr, ["row_energy"])))
+
+    def column_energy(self, weight: Array) -> Array:
+        return sum(self.each(_column_energy, [], self.per_row(weight)))  # type: ignore[return-value]
+
+    def is_generic(self) -> bool:
+        return bool(next(self.each(_is_generic, [])))
+
+
+_LONG = "target", "weight", "censored", "offset", "row", "scale"
+
+
+def _stage(rule: Any, parameters: Array | None, long: Sequence[Any]) -> Pointwise:
+    return Pointwise(rule, parameters=parameters, **dict(zip(_LONG, long, strict=True)))
+
+
+def _sweep(part: Dense, rule: Any, parameters: Any, z: Array, *long: Any) -> Any:
+    return part.sweep(z, _stage(rule, parameters, long))
+
+
+def _backproject(part: Dense, rule: Any, parameters: Any, u: Array, *long: Any) -> Any:
+    return part.backproject(u, _stage(rule, parameters, long))
+
+
+def _apply(part: Dense, z: Array) -> Array:
+    return part.apply(z)
+
+
+def _apply_adjoint(part: Dense, u: Array) -> Array:
+    return part.apply_adjoint(u)
+
+
+def _column_energy(part: Dense, weight: Array) -> Array:
+    return part.column_energy(weight)
+
+
+def _is_generic(part: Dense) -> bool:
+    return part.is_generic()
+
+
+def cut(array: Array | None, rows: slice) -> Array | None:
+    return None if array is None else np.ascontiguousarray(array[..., rows])
+
+
+class Slabs(Partitioned):
+    """An HDF5, Zarr or Dask array. The next slab is read while this one is worked on."""
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(source)
+        (m, n), self.source = self.shape, source
+        row = n * self.dtype.itemsize
+        # A chunk of the file is read whole, whichever of its rows are wanted.
+        chunk = (getattr(source, "chunksize", None) or getattr(source, "chunks", None) or [1])[0]
+        height = max(int(min(_SLAB, memory.available() / 8)) // row // chunk, 1) * chunk
+        memory.require(3 * min(height, m) * row, f"Reading A in its chunks of {chunk} rows")
+        self.parts = [slice(top, min(top + height, m)) for top in range(0, m, height)]
+
+    def each(
+        self, work: Callable[..., Any], shared: Sequence[Any], *long: Array | None
+    ) -> Iterator[Any]:
+        def read(rows: slice) -> Dense:
+            return Dense(np.asarray(self.source[rows]))
+
+        with ThreadPoolExecutor(1, thread_name_prefix="phaseless-reader") as reader:
+            coming = reader.submit(read, self.parts[0])
+            for rows, following in zip(self.parts, [*self.parts[1:], None], strict=True):
+                part = coming.result()
+                if following is not None:
+                    coming = reader.submit(read, following)
+                yield work(part, *shared, *(cut(array, rows) for array in long))

@@ -1,0 +1,63 @@
+"""Where a solve runs: in how much memory, on which device, and how a cluster shares it."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import Shape
+from phaseless.backends import memory
+from phaseless.backends.cluster import Cluster
+from phaseless.backends.devices import Device, home_of, named_device
+from phaseless.backends.stored import is_stored, is_too_large
+from phaseless.errors import InputError
+from phaseless.measurements import Measurements
+from phaseless.operators import Dense, MatrixStack, Operator, as_operator
+from phaseless.operators.shards import Shards
+
+_FEW = 16  # systems, which one product serves about as fast as one
+
+
+@dataclass(frozen=True)
+class Venue:
+    operator: Operator
+    device: Device | None
+    cluster: Cluster | None  # if it is the systems that are spread
+
+    @staticmethod
+    def of(A: Any, y: Any, y_shape: Shape, device: Any, client: Any) -> "Venue":
+        home = home_of(y, A)
+        if device is None:
+            # A tensor in this memory is soonest solved as the NumPy array that it also is.
+            device = None if home is None or home.is_host else home
+        else:
+            device = None if device == "cpu" else named_device(device)
+        if client is None:
+            return Venue(as_operator(A, y_shape), device, None)
+        if device is not None:
+            raise InputError("A cluster solves on its workers' CPUs: give client or device.")
+        cluster, matrix = Cluster(client), getattr(A, "operator", A)
+        if type(matrix) is Dense:
+            matrix = matrix.matrix
+        is_matrix = (isinstance(matrix, np.ndarray) or is_stored(matrix)) and len(matrix.shape) == 2
+        if is_matrix and (prod(y_shape[1:]) <= _FEW or is_too_large(matrix)):
+            return Venue(Shards(matrix, cluster), None, None)
+        operator = as_operator(A, y_shape)
+        if prod(y_shape) == operator.shape[0] or isinstance(operator, MatrixStack):
+            raise InputError(
+                "A cluster can share out the systems of a batch behind one A, or the rows of a "
+                "dense matrix. Leave client out for this problem."
+            )
+        return Venue(operator, None, cluster)
+
+
+def require_room(
+    operator: Operator, measurements: Measurements, modes: int, streamed: bool
+) -> None:
+    """For x, and for the vectors of one system."""
+    m, n = operator.shape
+    x = 0 if streamed else 8 * (1 + operator.is_complex) * n * modes * measurements.systems
+    work = modes * (48 * m + 200 * n) + 200 * measurements.systems
+    memory.require(work, "The work on one system")
+    memory.require(x + work, "Without out='x.npy', this batch")

@@ -23,7 +23,7 @@ def rows(options):
         yield f"8 GB on disk, limit 1 GB, {kind}", partial(from_disk, kind)
     yield "100,000 systems, 1,024 × 128, y and x on disk", many
     yield "cluster, rows: 8 GB that the workers read", partial(clustered, sharded)
-    yield "cluster, systems: 20,000 of 2,048 × 256", partial(clustered, spread)
+    yield "cluster, systems: 10,000 of 2,048 × 256", partial(clustered, spread)
 
 
 @cache
@@ -97,7 +97,8 @@ def many():
         for left in range(0, count, 2000):
             y[:, left : left + 2000] = abs(A @ simulate.signal((128, 2000), rng=left)) ** 2
 
-        def work(y=y, out=path.with_name("x.npy")):
+        def work(y=y):
+            out = Path(folder().name) / "x.npy"
             out.unlink(missing_ok=True)
             assert solve(A, y, out=out).converged.all()
 
@@ -107,7 +108,8 @@ def many():
         tracemalloc.stop()
         figures.append((np.median([seconds(work) for _ in range(1 + 8000 // count)]) / count, peak))
     (short, low), (long, high) = figures
-    outcome = f"{long / short:.2f} × the time a system of 2,000; {high / 1e6:.0f} MB against {low / 1e6:.0f}"
+    outcome = f"{long / short:.2f} × the time a system of 2,000; "
+    outcome += f"{high / 1e6:.0f} MB against {low / 1e6:.0f}"
     return show(long * count), outcome, "1.2 ×, no growth"
 
 
@@ -116,20 +118,26 @@ def sharded():
     import dask.array
 
     path, offset, _, y = large_problem()
-    slabs = [
-        dask.array.from_delayed(
-            dask.delayed(lambda top: np.asarray(mapped(path, offset)[top : top + ROWS // 2]))(top),
-            (ROWS // 2, UNKNOWNS),
-            float,
-        )
-        for top in (0, ROWS // 2)
-    ]
-    return dask.array.concatenate(slabs), y, mapped(path, offset)
+
+    def half(top):
+        rows = dask.delayed(lambda: np.asarray(mapped(path, offset)[top : top + ROWS // 2]))()
+        return dask.array.from_delayed(rows, (ROWS // 2, UNKNOWNS), float)
+
+    def whole():
+        rows = dask.delayed(lambda: np.asarray(mapped(path, offset)))()
+        return dask.array.from_delayed(rows, (ROWS, UNKNOWNS), float)
+
+    # A chunk for each worker, so that none has to copy its rows together.
+    return (
+        {1: whole(), 2: dask.array.concatenate([half(0), half(ROWS // 2)])},
+        y,
+        mapped(path, offset),
+    )
 
 
 def spread():
     A = simulate.matrix(2048, 256, rng=0)
-    return A, abs(A @ simulate.signal((256, 20_000), rng=1)).astype(np.float32) ** 2, A
+    return {1: A, 2: A}, abs(A @ simulate.signal((256, 10_000), rng=1)).astype(np.float32) ** 2, A
 
 
 def clustered(problem):
@@ -144,14 +152,14 @@ def clustered(problem):
                 max_iter=2,
             )
             began = time.perf_counter()
-            result = solve(A, y, tol=1e-5, client=client)
+            result = solve(A[workers], y, tol=1e-5, client=client)
             times.append(time.perf_counter() - began)
             trip = np.median(
                 [seconds(lambda: client.submit(int, pure=False).result()) for _ in range(30)]
             )
     gap = np.max(result.error(solve(local, y, tol=1e-5).x))
     outcome = (
-        f"{times[0] / times[1]:.2f} × one worker ({show(times[0])}); {np.mean(result.passes):.0f} passes; "
-        f"{gap:.0e} from the local x; a round trip takes {show(trip)}"
+        f"{times[0] / times[1]:.2f} × one worker ({show(times[0])}); "
+        f"{np.mean(result.passes):.0f} passes; {gap:.0e} from the local x; round trip {show(trip)}"
     )
     return show(times[1]), outcome, "1.6 ×"

@@ -26,8 +26,8 @@ def solve_parts(
     done = (
         np.zeros(len(answers.status), bool) if job.journal is None else job.journal.restore(answers)
     )
-    if job.cluster is not None and len(parts) < job.cluster.threads:
-        parts = [np.arange(len(done))[run] for run in split(len(done), job.cluster.threads)]
+    if job.cluster is not None and len(parts) < len(job.cluster.slots):
+        parts = [np.arange(len(done))[run] for run in split(len(done), len(job.cluster.slots))]
     # A part's random numbers must not depend on which others were solved, or where.
     seed = int(job.rng.integers(1 << 62)) if len(parts) > 1 else None
     tasks = [

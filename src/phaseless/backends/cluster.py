@@ -4,6 +4,7 @@ Everything reaches the workers as a task, never by scattering: the scheduler can
 what a worker took with it when it died.
 """
 
+import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.backends.threads import cores
+from phaseless.backends.memory import keep_freed_blocks
+from phaseless.backends.threads import allowed, cores
 from phaseless.errors import InputError, extra
 
 _WAIT = 60  # seconds for a first worker
@@ -29,7 +31,10 @@ class Cluster:
                 f"The cluster has no workers, or its client is closed: {error}"
             ) from error
         self.client, threads = client, client.nthreads()
-        self.workers, self.threads = sorted(threads), sum(threads.values())
+        self.workers = sorted(threads)
+        self.slots = [
+            w for turn in range(max(threads.values())) for w in self.workers if turn < threads[w]
+        ]
 
     def submit(self, work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         with warnings.catch_warnings():
@@ -57,21 +62,22 @@ class Cluster:
         self, work: Callable[..., Any], tasks: Iterable[tuple[Any, Any]]
     ) -> Iterator[tuple[Any, Any]]:
         """For tasks (label, arguments), the labelled results as they come. Few wait at a time."""
-        tasks, labels, running = (
-            iter(tasks),
-            {},
-            extra("distributed", "cluster").as_completed(loop=self.client.loop),
-        )
+        tasks, sent = iter(tasks), {}
+        running = extra("distributed", "cluster").as_completed(loop=self.client.loop)
 
-        def start(count: int) -> None:
-            for label, arguments in islice(tasks, count):
-                labels[future := self.submit(work, *arguments)] = label
+        def start(worker: str) -> None:
+            """Left to itself, the scheduler favours the worker that got the shared data first."""
+            for label, arguments in islice(tasks, 1):
+                future = self.submit(work, *arguments, workers=[worker], allow_other_workers=True)
+                sent[future] = label, worker
                 running.add(future)
 
-        start(2 * self.threads)
+        for worker in 2 * self.slots:
+            start(worker)
         for future in running:
-            start(1)
-            yield labels.pop(future), future.result()
+            label, worker = sent.pop(future)
+            start(worker)
+            yield label, future.result()
 
 
 class _Constant:
@@ -89,6 +95,8 @@ def _built(build: Callable[[Any], Any], source: Any, rows: slice) -> Any:
 
 
 def _quietly(work: Callable[..., Any], *arguments: Any) -> Any:
+    keep_freed_blocks()
+    allowed.set(extra("distributed", "cluster").get_worker().state.nthreads)
     with cores(), np.errstate(all="ignore"):
         return work(*arguments)
 
@@ -102,7 +110,7 @@ def connected(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     if scheduler is not None and workers is not None:
         raise InputError("Give the address of a scheduler or a number of workers, not both.")
     local = {"n_workers": workers, "threads_per_worker": 1, "host": "127.0.0.1"}
-    local |= {"dashboard_address": None, "memory_limit": None}
+    local |= {"dashboard_address": None, "memory_limit": None, "silence_logs": logging.CRITICAL}
     try:
         client = extra("distributed", "cluster").Client(
             scheduler, timeout=10, **local if workers else {}

@@ -1,9 +1,13 @@
 """How much memory a solve may take."""
 
+import ctypes
+import os
+import platform
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,6 +24,15 @@ limit: ContextVar[float] = ContextVar("limit", default=np.inf)
 # glibc hands freed memory back to the system until it has seen one large block freed. The page
 # faults of getting it again would take a quarter of a small solve. This block is never touched.
 np.empty(30 << 20, np.uint8)
+
+
+@cache
+def keep_freed_blocks() -> None:
+    """The same for a Dask worker, which is started with that adaptation switched off."""
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
 
 
 @contextmanager

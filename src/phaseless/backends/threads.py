@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ R = TypeVar("R")
 _CPUS = os.cpu_count() or 1
 _NAME = "phaseless-lane"
 _SHORT_WORK = 0.005  # seconds, which would not repay ending a thread
+allowed: ContextVar[int | None] = ContextVar("allowed", default=None)  # in place of BLAS's count
 
 
 @cache
@@ -57,7 +58,7 @@ class _Cores:
                     library.set_num_threads(1)
                 self.dismiss_at = time.monotonic() + _SHORT_WORK
             self.holders += 1
-            return min(self.blas_threads, default=_CPUS)
+            return allowed.get() or min(self.blas_threads, default=_CPUS)
 
     def clear(self, much_work: bool) -> None:
         if self.dismiss_at is not None and (much_work or time.monotonic() > self.dismiss_at):

@@ -31,9 +31,9 @@ def test_blas_works_on_after_a_solve_and_after_an_interrupt(compiled):
     before = blas_threads()
 
     def interrupt(state):
-        raise KeyboardInterrupt
+        raise SystemExit
 
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(SystemExit):
         solve(A, y, callback=interrupt)
     assert blas_threads() == before
     assert (np.ones((600, 600)) @ np.ones((600, 600)) == 600).all()

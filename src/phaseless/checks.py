@@ -15,6 +15,7 @@ from phaseless.conditioning.subspace import on_support
 from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.errors import InputError, choose
 from phaseless.initializers import STARTS
+from phaseless.initializers.simple import ConstantOr
 from phaseless.job import GivenStart, Job
 from phaseless.losses.noise import as_noise
 from phaseless.measurements import Measurements
@@ -100,6 +101,8 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any]) -> Job:
     assumed = Assumptions(noise, fit_background, float(tol))
     monitor = Monitor(measurements.layout, operator.input_shape, tol, callback, options["progress"])
     given = not (init is None or (isinstance(init, str) and init == "auto"))
+    if not given and method is None and rank == 1 and operator.in_own_basis()[1] is not None:
+        start = ConstantOr(start)
     choices = method, start, given, refine, domain, knowledge, rank
     settings = {name: plain(value) for name, value in options.items()} | {"tol": float(tol)}
     running = assumed, max_iter, rng, monitor, settings, venue.device, venue.cluster

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
-from problems import assert_recovers
+from problems import assert_recovers, failed
 from scipy.linalg import circulant
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
@@ -147,3 +147,20 @@ def test_a_linear_operator_needs_a_true_adjoint(rmatvec):
 def test_convolution_is_circular():
     kernels, x = simulate.signal((2, 7), rng=0), simulate.signal(7, rng=1)
     np.testing.assert_allclose(Convolution(kernels) @ x, [circulant(k) @ x for k in kernels])
+
+
+def test_a_picture_with_a_large_mean_behind_filters_takes_few_passes():
+    A, x = Convolution(simulate.signal((7, 40, 41), rng=0)), 1 + 1j * simulate.photograph((40, 41))
+    assert assert_recovers(A, A.intensity(x), x).passes < 100
+
+
+def test_a_large_operator_without_declarations_is_checked_cheaply_but_checked():
+    masks = CodedDiffraction.random((30, 31), 8, rng=0)
+    A = Operator.from_functions(masks.forward, masks.adjoint, (30, 31), masks.output_shape)
+    x = simulate.signal((30, 31), rng=1)
+    assert assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).passes < 70
+    # Masks that are real and even cannot tell x from its twin image.
+    even = simulate.signal((10, 600), "real", rng=2)
+    coded = CodedDiffraction(np.hstack([even, even[:, ::-1]]))
+    A = Operator.from_functions(coded.forward, coded.adjoint, 1200, coded.output_shape)
+    failed(A, A.intensity(simulate.signal(1200, rng=3)))

@@ -88,7 +88,9 @@ def test_exact_frames_with_some_held_out(name):
 def test_a_wrong_patch_at_the_rim_is_not_accepted():
     A = INSTRUMENTS["near field"]
     x = specimen(A.input_shape)
-    result = failed(A, abs(A @ x) ** 2, mask=np.arange(36) % 9 != 4, tol=1e-6)
+    y, options = abs(A @ x) ** 2, {"mask": np.arange(36) % 9 != 4, "tol": 1e-6}
+    assert_recovers(A, y, x, 1e-5, **options)
+    result = failed(A, y, init=np.ones(x.shape), **options)  # a given start gets no reflections
     assert result.error(x) > 1e-3 and "local minimum" in result.message
 
 
@@ -203,3 +205,11 @@ def test_an_undersampled_geometry_is_pointed_out(make):
 def test_bad_geometry(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_a_probe_with_a_faint_edge_leaves_no_twist_at_the_rim():
+    radius = np.hypot(*np.mgrid[-16:17, -16:17])
+    probe = np.exp(-((radius / 10) ** 4) + 0.03j * radius**2)
+    A = Ptychography((33, 33), 1.3 * SCAN, probe=probe)
+    x = specimen(A.input_shape)
+    assert assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).passes < 800

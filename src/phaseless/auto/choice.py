@@ -7,6 +7,7 @@ from math import prod
 import numpy as np
 
 from phaseless.answers import Model
+from phaseless.arrays import mode_sizes
 from phaseless.auto.rank import right_rank
 from phaseless.auto.retries import has_a_faint_mode, may_hide_a_mode
 from phaseless.auto.run import Run, gains
@@ -120,6 +121,11 @@ def _beside(plain: Run) -> Start | None:
 def _beats(rich: Run, plain: Run) -> bool:
     if not rich.problem.frame.determined or not gains(rich, plain).any():
         return False
+    fit = rich.search.fit
+    if rich.problem.modes > plain.problem.modes and (fit.error < 0.1).all():
+        sizes = mode_sizes(fit.z)
+        if (sizes[:, -1] > 0.5 * sizes[:, 0]).all():  # nowhere near a real x
+            return True
     # The plain model may only have missed its best fit, which the richer one then points to.
     x = rich.estimates()[:, : plain.prepared.shape[1]]
     if plain.model.real and x.dtype.kind == "c":

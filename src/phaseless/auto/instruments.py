@@ -11,13 +11,14 @@ from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import on_support
 from phaseless.job import Job
 from phaseless.measurements import Chunk
-from phaseless.methods import LBFGS
+from phaseless.methods import LBFGS, RAAR
 from phaseless.methods.loop import iterate
 from phaseless.methods.rounds import settle, settle_jointly
 from phaseless.operators.instrument import Instrument
 from phaseless.problem import Problem
 
 _STAGE_PASSES = 12
+_REFLECTIONS = 20
 
 
 def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers) -> None:
@@ -41,17 +42,24 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
             if share := np.sum(stage & instrument.in_use) / instrument.in_use.sum():
                 steps = round(min(_STAGE_PASSES / share, 150))
                 x = _improved(pose(instrument.replace(stage & instrument.in_use)), x, steps)
+        if instrument.has_a_rim and not unknown:
+            end = iterate(RAAR(0.9), problem, problem.to_z(x), np.zeros(1), _REFLECTIONS)
+            x = problem.to_x(end["z"])
     unsettled = 0.0
     if names := {*job.refine, *unknown}:
         instrument, x, unsettled = settle_jointly(
             instrument, x, sorted(names), problem, job.assumed.tol
         )
         answers.operator = instrument.replace(np.ones_like(instrument.in_use))
-        problem = pose(instrument)
-    job = replace(job, prepared=on_support(Prepared(instrument), job.knowledge.support))
-    if job.knowledge.support is not None:
+    # The closer the fit, the fainter the light in which x can be moved without doing harm.
+    for limit in (3e-4, 1e-5, 0) if instrument.has_a_rim else (0,):
+        job = replace(job, prepared=on_support(Prepared(instrument), job.knowledge.support))
         problem = answers.model.pose(job, job.prepared.frame(real, 1), chunk, budget)
-    x, moved, finished = settle(problem, x, job.assumed.tol)
+        x, moved, finished = settle(problem, x, job.assumed.tol, until=limit)
+        if finished or not limit:
+            break
+        instrument = instrument.replace()
+        instrument.damping /= 100
     record_settled(job, chunk, budget, x, max(moved, unsettled), finished, answers)
 
 

@@ -13,6 +13,7 @@ from phaseless.metrics import mode_distance
 from phaseless.problem import Problem
 
 _SMALL = 32  # with fewer unknowns, a search goes smoothly whatever the structure of A
+_LARGE = 500
 _ROUGH = 1e-4
 
 
@@ -57,19 +58,28 @@ def _try_others(search: Search, systems: Array, confirm: bool) -> None:
     z, rng = fit.z / back, search.rng
     # A nearby start finds a valley of answers; the others find separate ones.
     starts = [z, z + 0.3 * part.random(rng)]
-    if part.dtype.kind == "c":
-        starts.append(part.to_z(part.to_x(z).conj()))
+    mirrored = part.to_z(part.to_x(z).conj()) if part.dtype.kind == "c" else None
+    # Where a large search went smoothly, the spectral start is as good at finding any other x.
+    smooth = part.n > _LARGE and not (search.was_hard.any() or part.frame.probed_badly)
+    smooth &= bool(fit.spare.min() > part.unknowns)
+    if mirrored is not None and not (
+        smooth and (part.residual(mirrored) > 3 * fit.residual + 0.1).all()
+    ):
+        starts.append(mirrored)
     related = len(starts) - 1
-    starts += [part.random(rng) for _ in range(7 if part.n <= _SMALL else 1)]
-    if confirm:
-        starts += [start(part, rng) + 0.5 * part.random(rng) for start in (CAREFUL, Flat())]
+    if smooth:
+        starts.append(CAREFUL(part, rng))
+    else:
+        starts += [part.random(rng) for _ in range(7 if part.n <= _SMALL else 1)]
+        if confirm:
+            starts += [start(part, rng) + 0.5 * part.random(rng) for start in (CAREFUL, Flat())]
 
-    for goal in (_ROUGH, max(min(search.assumed.tol, _ROUGH), 1e-7)):
+    for goal in (*[5e-3] * smooth, _ROUGH, max(min(search.assumed.tol, _ROUGH), 1e-7)):
         own, *ends = descend_from_each(part, starts, goal)
         # These are fits of amplitudes, which may scatter more than the best fit does.
         scatter = own.residual * np.sqrt(part.parts * part.unknowns / fit.spare)
         distance = np.array([mode_distance(end.z, own.z) for end in ends])
-        elsewhere = distance > np.maximum(3 * np.maximum(fit.error, scatter), 1e-3)
+        elsewhere = distance > np.maximum(3 * np.maximum(fit.error, scatter), max(5 * goal, 1e-3))
         if confirm:
             confirm, alone = False, elsewhere[related:].all(axis=0)
             search.fit.finished[systems[alone]] = search.fit.exact[systems[alone]] = False

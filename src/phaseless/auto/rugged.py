@@ -23,7 +23,7 @@ from phaseless.priors.sparse import largest
 from phaseless.priors.support import centred, wrapped
 from phaseless.problem import Problem
 
-_LENGTHS = 400, 400, 600, 800, 1200, 1600, 2400, 3200  # of the searches
+_LENGTHS = 400, 600, 800, 1000, 1300, 1600, 2400, 3200  # of the searches
 _MET = 3e-3  # the gap at which descent takes over
 _SAME = 0.2  # searches that end so close have found one object
 _WRAP_EVERY = 20
@@ -65,7 +65,7 @@ def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
         gap = min((_distance(job, end.x, best.x) for end in peers), default=2**0.5)
         exact = best.residual < max(job.assumed.tol, 1e-7)
         # So close a fit is more often a faint defect in exact data than the noise.
-        agreed = gap < _SAME and (best.residual > _MET or attempt >= 3)
+        agreed = gap < _SAME and (best.residual > _MET or attempt >= 5)
         if exact or agreed or budget.iterations_left <= 0:
             break
     moved = best.moved if exact else max(best.moved, gap / 2 * (gap < _SAME))
@@ -104,12 +104,13 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
         job = replace(job, prepared=constraint.around(x), knowledge=Knowledge())
         problem = pose(job)
         x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), steps // 3)
-    x, moved, finished = settle(problem, x, job.assumed.tol)
+    x, moved, finished = settle(problem, x, job.assumed.tol / 5)
     return _End(job, x, problem.residual(problem.to_z(x), precise=True)[0], moved, finished)
 
 
 def _reflected(problem: Problem, constraint: "_Constraint", z: Array, steps: int) -> Array:
-    end = iterate(HPR(constraint), problem, z, np.full(1, _MET), steps, ("closest",))
+    met = np.full(1, _MET * min(400 / steps, 1) ** 3)  # a longer search also asks for more
+    end = iterate(HPR(constraint), problem, z, met, steps, ("closest",))
     return problem.to_x(end["closest"])
 
 

@@ -81,7 +81,7 @@ def diagonal_frame(
         seen = column_energy > 1e-24 * column_energy.max()
         # Entries in faint light are solved for, but not scaled up as far as the others.
         floor = operator.faint * column_energy[seen].mean()
-        columns = Diagonal(np.sqrt(m / (column_energy[seen] + 10 * floor)), seen)
+        columns = Diagonal(np.sqrt(m / (column_energy[seen] + operator.damping * floor)), seen)
         reached = column_energy > floor if floor else seen
     else:
         columns = Diagonal(np.sqrt([n / np.mean(energy * weight)]), np.ones(n, bool))

@@ -1,5 +1,6 @@
 """Starts that need no eigenvector."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,3 +27,20 @@ class Flat:
         field[:, 0] = amplitudes_of(problem)
         z = problem.adjoint(field)
         return z / each(norms(z) + 1e-30, z) + 0.05 * problem.random(rng)
+
+
+@dataclass(frozen=True)
+class ConstantOr:
+    """A constant x where that fits better than the other start.
+
+    An x with a large mean has a spectrum of one spike, which a spectral start cannot single out.
+    """
+
+    other: Callable[[Problem, np.random.Generator], Array]
+
+    def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
+        z = self.other(problem, rng)
+        constant = problem.to_z(np.ones((len(z), len(problem.frame.seen)))).astype(z.dtype)
+        constant /= each(norms(constant) + 1e-30, z)
+        better = problem.residual(constant) < problem.residual(z)
+        return np.where(better[:, None, None], constant + 0.02 * problem.random(rng), z)

@@ -16,17 +16,21 @@ from phaseless.problem import Problem
 _ROUNDS = 20, 40, 80, 160, 320, 640, 1280, 1280  # each as long as all before it
 
 
-def _has_paid(residual: float, earlier: float) -> bool:
+def _has_paid(residual: float, earlier: float, jointly: bool = False) -> bool:
     """Whether a round earns another. A close fit has a true model behind it, and is worth more."""
-    return residual**2 < (0.8 if residual > 0.01 else 0.97) * earlier**2
+    share = 0.97 if residual < 0.01 else 0.85 if jointly or residual < 0.03 else 0.7
+    return residual**2 < share * earlier**2
 
 
 def _movement(problem: Problem, x: Array, earlier: Array) -> float:
     return float(relative_error(earlier[:, problem.frame.seen], x[:, problem.frame.seen]))
 
 
-def settle(problem: Problem, x: Array, tol: float) -> tuple[Array, float, bool]:
-    """x, how far the last round moved it, and whether the loss has stopped falling."""
+def settle(problem: Problem, x: Array, tol: float, until: float = 0) -> tuple[Array, float, bool]:
+    """x, how far the last round moved it, and whether the loss has stopped falling.
+
+    It also returns at a residual below `until`.
+    """
     z, goal, residual = problem.to_z(x), np.full(1, tol / 10), np.full(1, np.inf)
     anchor, method = z, LBFGS(memory=10, slack=1e-6)
     for round_, steps in enumerate(_ROUNDS, 1):
@@ -40,7 +44,7 @@ def settle(problem: Problem, x: Array, tol: float) -> tuple[Array, float, bool]:
         if crawling and spent and not problem.nonnegative and newton.is_affordable(problem):
             x, earlier = map(problem.to_x, newton.polish(problem, z, anchor, residual[0], tol / 10))
             return x, _movement(problem, x, earlier), True
-        if finished:
+        if finished or residual[0] < until:
             break
     return x, _movement(problem, x, earlier), bool(finished)
 
@@ -59,7 +63,7 @@ def settle_jointly(
         vector, rss = minimise(joint.sweep, joint.origin, posed, steps)
         core, z = joint.at(vector)
         residual = np.sqrt(rss / posed.used[0])
-        if residual < max(tol / 10, 1e-6) or not _has_paid(residual, earlier):
+        if residual < max(tol / 10, 1e-6) or not _has_paid(residual, earlier, jointly=True):
             break
         earlier = residual
 

@@ -44,6 +44,9 @@ class Operator(ABC):
     faint = 0.0
     """Entries that get less than this share of the mean light count as not seen."""
 
+    damping = 10.0
+    """Entries in less than so many times that light are scaled as if they had as much."""
+
     rugged = False
     """Descent nearly always ends in a local minimum, so reflections must search first."""
 

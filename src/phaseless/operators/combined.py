@@ -1,5 +1,7 @@
 """A rig of several operators."""
 
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from phaseless.arrays import Array
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.convert import as_operator
+from phaseless.operators.dense import Dense
 
 
 class _Combined(Operator):
@@ -40,13 +43,78 @@ class Stacked(_Combined):
         frames = {part.output_shape[1:] for part in self.parts}
         frame = frames.pop() if len(frames) == 1 else ()
         self.output_shape = (int(self._edges[-1] // np.prod(frame, dtype=int)), *frame)
+        self.diagonal_gram = all(
+            p.diagonal_gram and p.in_own_basis()[1] is None for p in self.parts
+        )
+
+    @cached_property
+    def _owners(self) -> list[tuple[Operator, int]]:
+        """Each part, with its first row."""
+        return [
+            (p, stop - p.shape[0]) for p, stop in zip(self.parts, self._edges.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def _by_blocks(self) -> bool:
+        """Whether the parts' own blocks can be used as they are."""
+        plain = (type(p).apply in (Operator.apply, Dense.apply) for p in self.parts)
+        return all(plain) and len({(p.is_complex, p.states) for p in self.parts}) == 1
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        if not self._by_blocks:
+            return super().blocks(vectors)
+        return [
+            slice(top + rows.start, top + rows.stop)
+            for part, top in self._owners
+            for rows in part.blocks(vectors)
+        ]
+
+    def _pieces(self, rows: slice) -> Iterator[tuple[Operator, slice, slice]]:
+        """The parts that have some of these rows: with their own rows, and the place of those."""
+        for part, top in self._owners:
+            start, stop = max(rows.start, top), min(rows.stop, top + part.shape[0])
+            if start < stop:
+                yield (
+                    part,
+                    slice(start - top, stop - top),
+                    slice(start - rows.start, stop - rows.start),
+                )
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        return np.concatenate([_through(part, z, adjoint=False) for part in self.parts], axis=1)
+        fields = [
+            part.forward_block(z, own) if self._by_blocks else _through(part, z, adjoint=False)
+            for part, own, _ in self._pieces(rows)
+        ]
+        return fields[0] if len(fields) == 1 else np.concatenate(fields, axis=1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        for part, stop in zip(self.parts, self._edges.tolist(), strict=True):
-            out += _through(part, u[:, stop - part.shape[0] : stop], adjoint=True)
+        for part, own, place in self._pieces(rows):
+            if self._by_blocks:
+                part.adjoint_block(u[:, place], own, out)
+            else:
+                out += _through(part, u[:, place], adjoint=True)
+
+    @cached_property
+    def row_energy(self) -> Array:
+        return np.concatenate([part.per_row(part.row_energy) for part in self.parts])
+
+    def column_energy(self, weight: Array) -> Array:
+        weights = np.split(self.per_row(weight), self._edges[:-1])
+        return np.sum(
+            [p.column_energy(w) for p, w in zip(self.parts, weights, strict=True)], axis=0
+        )
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        twins, factors = zip(*(part.compact(vectors) for part in self.parts), strict=True)
+        if not self._by_blocks or len({twin.working_dtype for twin in twins}) > 1:
+            return super().compact(vectors)
+        return Stacked(*twins), np.concatenate(
+            [p.per_row(f) for p, f in zip(self.parts, factors, strict=True)]
+        )
+
+    @property
+    def precision(self) -> float:
+        return max(part.precision for part in self.parts)
 
 
 class Composed(_Combined):

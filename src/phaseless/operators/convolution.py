@@ -1,5 +1,7 @@
 """A signal behind known filters."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -45,6 +47,14 @@ class Convolution(Operator):
 
     def in_own_basis(self) -> tuple[Operator, Fourier | None]:
         return (self, None) if self._real else (self._on_spectrum, self._fourier)
+
+    @cached_property
+    def row_energy(self) -> Array:
+        return self._on_spectrum.row_energy
+
+    def column_energy(self, weight: Array) -> Array:
+        shares = self.per_row(weight).reshape(len(self.row_energy), -1).mean(axis=1)
+        return np.full(self.shape[1], shares @ self.row_energy)
 
     def is_generic(self) -> bool:
         return not self._real and self._on_spectrum.is_generic()

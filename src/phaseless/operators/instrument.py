@@ -29,6 +29,9 @@ class Instrument(Operator):
     portable = True
     faint = 1e-3
 
+    has_a_rim = False
+    """Its light fades out toward the edge of x, where descent alone leaves twists in the phase."""
+
     def __init__(self, frame: Shape, window: Shape, grid: Shape, corners: Array) -> None:
         count = len(corners)
         self.input_shape, self.output_shape = grid, (count, *frame)

@@ -36,6 +36,8 @@ class Ptychography(Instrument):
     `solve` finds one, of so many incoherent `modes`; several are stacked along a first axis.
     """
 
+    has_a_rim = True
+
     def __init__(
         self,
         shape: Shape,

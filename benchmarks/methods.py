@@ -2,7 +2,8 @@
 
 Passes and time, the start included, are to an error of 1e-5 at n = 100, m = 10n. The fewest m/n
 solves 9 of 10 such problems, in steps of 0.5. The excess over the Cramér–Rao bound is on Poisson
-data at 30 dB. A pass of a step is timed on a real 16,000 × 2,000 matrix, against the default's.
+data at 30 dB. A pass of a step is timed on a real 16,000 × 2,000 matrix, against a bare pass:
+two NumPy products.
 """
 
 import time
@@ -10,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks.timing import median_times
 from phaseless import cramer_rao, relative_error, simulate
 from phaseless.methods import METHODS
 from phaseless.studies.comparison import estimate
@@ -33,11 +35,9 @@ def row(name, large):
         [fewest(name, domain) for domain in DOMAINS],
         [excess(name, domain) for domain in DOMAINS],
     )
-    ratio = (
-        ""
-        if name == "phaselift"
-        else f"{pass_time(name, *large) / pass_time('auto', *large):.1f} ×"
-    )
+    A, y = large
+    (bare,) = median_times(lambda: (A @ A[0]) @ A)
+    ratio = "" if name == "phaselift" else f"{pass_time(name, A, y) / bare:.1f} ×"
     return *(" / ".join(pair) for pair in cells), ratio
 
 

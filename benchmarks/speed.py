@@ -6,23 +6,41 @@ from functools import partial
 import numpy as np
 import scipy.fft
 
-from benchmarks.timing import beside_baseline, conjugate_gradients, median_times, show
+from benchmarks.timing import (
+    beside_baseline,
+    conjugate_gradients,
+    fused_conjugate_gradients,
+    median_times,
+    show,
+)
 from phaseless import Status, simulate, solve
 from phaseless.operators import CodedDiffraction
 
-COLUMNS = ("work", "time", "passes", "error", "ratio to baseline", "target", "solvephase / ours")
+COLUMNS = (
+    "work",
+    "time",
+    "passes",
+    "error",
+    "ratio to baseline",
+    "target",
+    "solvephase, DeepInverse / ours",
+)
 
 
 def rows(options):
-    def peer(ours, *problem):
+    def peer(ours, A, y, x, error, systems=1, batch=None):
+        """solvephase takes one system at a time, and DeepInverse a `batch` (y, x)."""
         if options.no_peer:
             return "not run"
-        from benchmarks.peer import best_time
+        from benchmarks import peer_deepinv, peer_solvephase
 
-        theirs = best_time(*problem)
-        return "not in 300 steps" if np.isnan(theirs) else f"{theirs / ours:.1f} ×"
+        times = [peer_solvephase.best_time(A, y, x, error, systems)]
+        if A.dtype != bool:  # it cannot find a complex x behind a real A
+            y, x = batch or (y[None], x[None])
+            times.append(peer_deepinv.best_time(A, y, x, error) * systems / len(y))
+        return ", ".join("fails" if np.isnan(time) else f"{time / ours:.1f} ×" for time in times)
 
-    for kind, target in (("real", 0.7), ("complex", 1.0)):
+    for kind, target in (("real", 0.5), ("complex", 0.75)):
         for tol in (1e-5, 1e-10):
             yield f"{kind} 16,000 × 2,000, to {tol:g}", partial(dense, kind, tol, target, peer)
     yield "320 × 1280 complex image, 12 masks, to 1e-5", partial(masks, "complex", peer)
@@ -60,7 +78,8 @@ def dense(kind, tol, target, peer):
     ours, cg = beside_baseline(
         lambda: solve(A, y, tol=tol), lambda: conjugate_gradients(A, b, steps)
     )
-    ratio = f"{ours / cg:.2f} × NumPy CG ({steps} passes)"
+    (fused,) = median_times(lambda: fused_conjugate_gradients(A, b, steps))
+    ratio = f"{ours / cg:.2f} × NumPy CG ({steps} passes); {ours / fused:.2f} × fused CG"
     return *cells(ours, solve(A, y, tol=tol), x), ratio, f"≤ {target}", peer(ours, A, y, x, tol)
 
 
@@ -71,7 +90,7 @@ def masks(kind, peer):
         lambda: solve(A, y, tol=1e-5),
         lambda: scipy.fft.ifft2(scipy.fft.fft2(frames, workers=-1), workers=-1),
     )
-    ratio, target = f"{ours / pair:.1f} × an FFT pair", "≤ 40, and ≤ 24 passes"
+    ratio, target = f"{ours / pair:.1f} × an FFT pair", "≤ 28"
     return *cells(ours, solve(A, y, tol=1e-5), x), ratio, target, peer(ours, A, y, x, 1e-5)
 
 
@@ -82,9 +101,9 @@ def batch(peer):
     ours, pair = beside_baseline(lambda: solve(A, y, tol=1e-5), lambda: adjoint @ (B @ X))
     ratio, theirs = (
         f"{ours / pair:.1f} × a product pair",
-        peer(ours, A, y[:, 0], x[:, 0], 1e-5, 2000),
+        peer(ours, A, y[:, 0], x[:, 0], 1e-5, 2000, (y.T[:400], x.T[:400])),
     )
-    return *cells(ours, solve(A, y, tol=1e-5), x), ratio, "≤ 30", theirs
+    return *cells(ours, solve(A, y, tol=1e-5), x), ratio, "≤ 22", theirs
 
 
 def fibre(peer):

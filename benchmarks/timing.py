@@ -4,6 +4,10 @@ import time
 
 import numpy as np
 
+from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import cores
+from phaseless.operators import Dense
+
 
 def seconds(work):
     start = time.perf_counter()
@@ -42,3 +46,19 @@ def conjugate_gradients(A, b, steps, watch=None):
         size, old = np.vdot(residual, residual).real, size
         direction = residual + size / old * direction
     return steps
+
+
+def fused_conjugate_gradients(A, b, steps):
+    """The same steps on phaseless's own sweep over its 16-bit copy of A, with the copying."""
+    with cores():
+        codes, scale = Dense(A).compact(1)
+        stage = Pointwise(None, np.ones((1, len(b)), np.float32), scale=scale)
+        residual = codes.apply_adjoint((b * scale).astype(codes.dtype)[None, None])
+        x, direction, size = 0 * residual, residual, np.vdot(residual, residual).real
+        for _ in range(steps):
+            image = codes.sweep(direction, stage)[0]
+            length = size / np.vdot(direction, image).real
+            x, residual = x + length * direction, residual - length * image
+            size, old = np.vdot(residual, residual).real, size
+            direction = residual + size / old * direction
+    return x

@@ -21,4 +21,6 @@ def compiled(monkeypatch):
     """Send small problems down the path that large ones take."""
     monkeypatch.setattr("phaseless.backends.pointwise.COMPILE_FROM", 0)
     monkeypatch.setattr("phaseless.operators.dense.FUSE_FROM", 0)
+    monkeypatch.setattr("phaseless.operators.dense.PLANAR_FROM", 0)
+    monkeypatch.setattr("phaseless.operators.packed.PLANAR_VECTORS", 0)
     monkeypatch.setattr("phaseless.operators.dense._BLOCK", 1 << 11)

@@ -4,8 +4,8 @@ from . import methods as methods
 from . import operators as operators
 from . import priors as priors
 from . import simulate as simulate
+from .bounds import cramer_rao as cramer_rao
 from .conditioning import prepare as prepare
-from .diagnostics.bounds import cramer_rao as cramer_rao
 from .diagnostics.verdict import Status as Status
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError

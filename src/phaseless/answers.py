@@ -66,7 +66,7 @@ class Answers:
     flat_variance: Array  # of an entry without signal: read noise, and shot noise of any flat light
     reference: Array
     junk: list[tuple[Array, Array]] = field(default_factory=list)  # (systems, rows) of outliers
-    findings: set[str] = field(default_factory=set)  # keys of `diagnostics.message.FINDINGS`
+    findings: set[str] = field(default_factory=set)  # keys of `message.FINDINGS`
     remarks: list[str] = field(default_factory=list)
     mixup: str | None = None
     operator: Operator | None = None  # as refined

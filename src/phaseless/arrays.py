@@ -6,7 +6,6 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from phaseless.backends.devices import download, is_foreign
 from phaseless.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
@@ -15,6 +14,21 @@ Seed: TypeAlias = int | np.random.Generator | None
 T = TypeVar("T")
 
 TINY = 1e-300
+
+
+def library_of(value: Any) -> str:
+    """Of an array, without importing any; "" for what is none."""
+    return type(value).__module__.partition(".")[0] if hasattr(value, "shape") else ""
+
+
+def is_foreign(value: Any) -> bool:
+    return library_of(value) in ("torch", "cupy", "array_api_strict")
+
+
+def download(value: Any) -> Any:
+    if hasattr(value, "detach"):
+        return value.detach().cpu().resolve_conj().resolve_neg().numpy()
+    return value.get() if hasattr(value, "get") else np.from_dlpack(value)
 
 
 def numeric(value: object, name: str) -> Array:

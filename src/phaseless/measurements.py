@@ -11,7 +11,7 @@ from phaseless.arrays import Array, is_single, numeric
 from phaseless.backends import memory
 from phaseless.backends.stored import StoredStack, is_stored, is_too_large
 from phaseless.backends.threads import lanes, split_evenly
-from phaseless.diagnostics.clipping import pile_up
+from phaseless.clipping import pile_up
 from phaseless.errors import InputError
 from phaseless.operators import Operator
 from phaseless.operators.layout import placement

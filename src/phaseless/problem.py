@@ -11,6 +11,8 @@ from phaseless.conditioning import Frame
 from phaseless.measurements import Chunk
 from phaseless.meter import Meter
 
+BLURRED = 100  # a residual within so many roundings of A says nothing of the data
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -12,11 +12,11 @@ from phaseless.answers import Answers
 from phaseless.arrays import Array, numeric
 from phaseless.backends.devices import Device
 from phaseless.backends.threads import cores
-from phaseless.diagnostics.bounds import fitted_error_bars
-from phaseless.diagnostics.message import compose
+from phaseless.bounds import fitted_error_bars
 from phaseless.errors import InputError
 from phaseless.job import Job
 from phaseless.measurements import Measurements
+from phaseless.message import compose
 from phaseless.metrics import align, mix_modes, relative_error
 from phaseless.operators import Operator
 from phaseless.operators.layout import Layout

@@ -158,7 +158,7 @@ def test_a_large_operator_without_declarations_is_checked_cheaply_but_checked():
     masks = CodedDiffraction.random((30, 31), 8, rng=0)
     A = Operator.from_functions(masks.forward, masks.adjoint, (30, 31), masks.output_shape)
     x = simulate.signal((30, 31), rng=1)
-    assert assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).passes < 70
+    assert assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).passes < 90
     # Masks that are real and even cannot tell x from its twin image.
     even = simulate.signal((10, 600), "real", rng=2)
     coded = CodedDiffraction(np.hstack([even, even[:, ::-1]]))

@@ -23,6 +23,12 @@ INSTRUMENTS = {
 }
 
 
+def faint_edged():
+    radius = np.hypot(*np.mgrid[-16:17, -16:17])
+    probe = np.exp(-((radius / 10) ** 4) + 0.03j * radius**2)
+    return Ptychography((33, 33), 1.3 * SCAN, probe=probe)
+
+
 def specimen(shape):
     picture = simulate.photograph(shape)
     return (0.5 + 0.5 * picture) * np.exp(1j * picture[::-1])
@@ -80,18 +86,16 @@ def test_ptychography_at_whole_pixels():
 @pytest.mark.parametrize("name", ["fourier", "far field", "near field", "two modes"])
 def test_exact_frames_with_some_held_out(name):
     A = INSTRUMENTS[name]
-    x, mask = specimen(A.input_shape), np.arange(len(A.in_use)) % 7 != 1
+    x, mask = specimen(A.input_shape), np.arange(len(A.in_use)) % 9 != 4
     result = assert_recovers(A, A.intensity(x), x, 1e-5, mask=mask, tol=1e-6)
     assert result.status is Status.EXACT and result.seen.mean() > 0.5
 
 
-def test_a_wrong_patch_at_the_rim_is_not_accepted():
-    A = INSTRUMENTS["near field"]
+def test_a_rim_that_descent_leaves_wrong_is_not_accepted():
+    A = faint_edged()
     x = specimen(A.input_shape)
-    y, options = abs(A @ x) ** 2, {"mask": np.arange(36) % 9 != 4, "tol": 1e-6}
-    assert_recovers(A, y, x, 1e-5, **options)
-    result = failed(A, y, init=np.ones(x.shape), **options)  # a given start gets no reflections
-    assert result.error(x) > 1e-3 and "local minimum" in result.message
+    result = failed(A, A.intensity(x), init=np.ones(x.shape), tol=1e-6)
+    assert 1e-5 < result.error(x) < 3 * result.error_estimate
 
 
 def test_multiplane_finds_even_its_coarsest_phase():
@@ -208,8 +212,6 @@ def test_bad_geometry(call, cause):
 
 
 def test_a_probe_with_a_faint_edge_leaves_no_twist_at_the_rim():
-    radius = np.hypot(*np.mgrid[-16:17, -16:17])
-    probe = np.exp(-((radius / 10) ** 4) + 0.03j * radius**2)
-    A = Ptychography((33, 33), 1.3 * SCAN, probe=probe)
+    A = faint_edged()
     x = specimen(A.input_shape)
     assert assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).passes < 800

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, each, norms
 from phaseless.auto.retries import CAREFUL, descend_from_each
 from phaseless.auto.search import Search
 from phaseless.diagnostics.verdict import is_accepted
@@ -68,7 +68,10 @@ def _try_others(search: Search, systems: Array, confirm: bool) -> None:
         starts.append(mirrored)
     related = len(starts) - 1
     if smooth:
-        starts.append(CAREFUL(part, rng))
+        # It would be a mix of all the x that fit, so most of the known one is taken out.
+        mixed = CAREFUL(part, rng)
+        other = mixed - 0.8 * (mixed @ z.conj().mT) @ np.linalg.pinv(z.conj().mT)
+        starts.append(other / each(norms(other) + 1e-30, other))
     else:
         starts += [part.random(rng) for _ in range(7 if part.n <= _SMALL else 1)]
         if confirm:

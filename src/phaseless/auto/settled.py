@@ -37,7 +37,8 @@ def record_settled(
         fit = run.search.fit
         patchy = fit.heavy_tailed[0] and max(1e-5, 10 * job.assumed.tol) < fit.residual[0] < 3e-3
         patchy &= not np.array_equal(chunk.y, np.rint(chunk.y))  # few counts have long tails too
-        if (patchy or not finished) and answers.status[system] is Status.FITTED:
+        finished &= answers.status[system] is not Status.STALLED or fit.residual[0] > 1e-3
+        if (patchy or not finished) and answers.status[system] in (Status.FITTED, Status.STALLED):
             answers.status[system] = Status.STALLED
             answers.error[system] = max(answers.error[system], fit.residual[0] ** 0.5)
             answers.findings.add("patchy" if finished else "slow")

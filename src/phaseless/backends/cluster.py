@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from phaseless.arrays import library_of
 from phaseless.backends.memory import keep_freed_blocks
 from phaseless.backends.threads import allowed, cores
 from phaseless.errors import InputError, extra
@@ -51,7 +52,7 @@ class Cluster:
     def load(self, build: Callable[[Any], Any], source: Any, rows: slice, worker: str) -> Any:
         """`build(source[rows])` on a worker, which reads the rows itself if it can."""
         there = {"workers": [worker], "allow_other_workers": True}
-        library = type(source).__module__.partition(".")[0]
+        library = library_of(source)
         if library == "dask":
             return self.submit(build, self.client.compute(source[rows], **there), **there)
         if library != "zarr":

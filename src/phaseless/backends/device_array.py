@@ -12,7 +12,8 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.lib.stride_tricks import sliding_window_view
 
-from phaseless.backends.devices import Device, download
+from phaseless.arrays import download
+from phaseless.backends.devices import Device
 
 T = TypeVar("T")
 _NAMES = {"absolute": "abs", "conjugate": "conj", "power": "pow", "invert": "bitwise_invert"}

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from phaseless.arrays import is_foreign
 from phaseless.errors import InputError
 
 _INSTALL = {"torch": "pip install torch", "cupy": "pip install cupy-cuda12x"}
@@ -38,19 +39,6 @@ class Device:
     @property
     def is_host(self) -> bool:
         return getattr(self.where, "type", None) == "cpu"
-
-
-def is_foreign(value: Any) -> bool:
-    library = type(value).__module__.partition(".")[0]
-    return library in ("torch", "cupy", "array_api_strict", "jax", "jaxlib") and hasattr(
-        value, "shape"
-    )
-
-
-def download(value: Any) -> Any:
-    if hasattr(value, "detach"):
-        return value.detach().cpu().resolve_conj().resolve_neg().numpy()
-    return value.get() if hasattr(value, "get") else np.from_dlpack(value)
 
 
 def home_of(*inputs: Any) -> Device | None:

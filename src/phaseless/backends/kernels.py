@@ -94,7 +94,7 @@ def _linear(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, An
 
 
 @cache
-def register(rule: Rule) -> str:
+def register(rule: Callable[..., Any]) -> str:
     """Make a rule callable from kernels. Returns a name that changes with its code."""
     register_jitable(inline="always")(rule)
     code = rule.__code__
@@ -251,3 +251,23 @@ def quantise(block: Array, codes: Array, step: Array, energy: Array) -> None:
         step[i] = 1 / gain if gain > 0 else 0.0
         for j in range(block.shape[1]):
             codes[i, j] = np.int32(np.rint(block[i, j] * gain))
+
+
+@compiled
+def split_planes(pairs: Array, planes: Array, adjoint: bool) -> None:
+    """The three real factors of complex rows, for a product with `Planar` or with its adjoint."""
+    for v in range(len(pairs)):
+        for j in range(planes.shape[2]):
+            real, imaginary = pairs[v, 2 * j], pairs[v, 2 * j + 1]
+            planes[0, v, j] = real + imaginary
+            planes[1, v, j] = -real if adjoint else -imaginary
+            planes[2, v, j] = imaginary if adjoint else real
+
+
+@compiled
+def join_planes(planes: Array, pairs: Array, adjoint: bool) -> None:
+    real, imaginary = (2, 1) if adjoint else (1, 2)
+    for v in range(len(pairs)):
+        for j in range(planes.shape[2]):
+            pairs[v, 2 * j] = planes[0, v, j] + planes[real, v, j]
+            pairs[v, 2 * j + 1] = planes[0, v, j] + planes[imaginary, v, j]

@@ -12,24 +12,37 @@ from phaseless.backends.pointwise import Rule
 _COMPILE_FROM = 4096  # updates in one call
 
 
-def _updates(rule: Rule) -> Callable[..., Any]:
+def _subtract(z: Array, a: Array, factor: Any, imaginary: bool) -> Any:
+    """z −= factor · conj(a). Returns the new ‖z‖²."""
+    change = factor * a.conj()
+    z -= change if imaginary else change.real
+    return np.vdot(z, z).real
+
+
+def _subtract_in_one_loop(z: Array, a: Array, factor: Any, imaginary: bool) -> Any:
+    size = 0.0
+    for j in range(len(z)):
+        change = factor * np.conj(a[j])
+        z[j] = value = z[j] - (change if imaginary else change.real)
+        size += value.real**2 + value.imag**2
+    return size
+
+
+def _updates(rule: Rule, subtract: Callable[..., Any]) -> Callable[..., Any]:
     def run(matrix, z, order, target, weight, row, limits, imaginary):  # type: ignore[no-untyped-def]
         rss, u = np.zeros(len(z)), np.zeros(z.shape[1], z.dtype)
         for s in range(len(z)):
+            size = np.sum(np.abs(z[s]) ** 2)
             for i in order:
-                a, power, size = matrix[i], 0.0, 0.0
+                a, power = matrix[i], 0.0
                 for mode in range(len(u)):
                     u[mode] = np.dot(a, z[s, mode])
                     power += abs(u[mode]) ** 2
-                    size += np.vdot(z[s, mode], z[s, mode]).real
                 factor, misfit = rule(power, target[s, i], row[i], (size, limits[0], limits[1]))
                 rss[s] += (weight[s, i] > 0) * misfit * misfit
+                size = 0.0
                 for mode in range(len(u)):
-                    change = np.conj(a) * (weight[s, i] * factor * u[mode])
-                    if imaginary:
-                        z[s, mode] -= change
-                    else:
-                        z[s, mode] -= change.real
+                    size += subtract(z[s, mode], a, weight[s, i] * factor * u[mode], imaginary)
         return rss
 
     return run
@@ -39,7 +52,8 @@ def _updates(rule: Rule) -> Callable[..., Any]:
 def _compiled(rule: Rule) -> Callable[..., Any]:
     from phaseless.backends import kernels
 
-    return kernels.compiled(_updates(rule), kernels.register(rule))
+    names = map(kernels.register, (rule, _subtract_in_one_loop))
+    return kernels.compiled(_updates(rule, _subtract_in_one_loop), *names)
 
 
 def update_by_rows(rule: Rule, matrix: Array, z: Array, order: Array, *data: Any) -> Array:
@@ -48,5 +62,5 @@ def update_by_rows(rule: Rule, matrix: Array, z: Array, order: Array, *data: Any
     `data` is target, weight and row as in `Pointwise`, two numbers that the rule receives after
     ‖z‖², and whether z may have an imaginary part. Returns Σ misfit² as met on the way.
     """
-    run = _compiled(rule) if len(z) * len(order) >= _COMPILE_FROM else _updates(rule)
+    run = _compiled(rule) if len(z) * len(order) >= _COMPILE_FROM else _updates(rule, _subtract)
     return run(matrix, z, order, *data)

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, Shape
+from phaseless.arrays import Array, Shape, library_of
 from phaseless.backends import memory
 
 
 def is_stored(value: Any) -> bool:
-    library = type(value).__module__.partition(".")[0]
-    return library in ("h5py", "zarr", "dask") and hasattr(value, "shape")
+    return library_of(value) in ("h5py", "zarr", "dask")
 
 
 def is_too_large(value: Any) -> bool:

@@ -4,8 +4,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, power_of
 from phaseless.diagnostics.fit import Fit
-from phaseless.methods.refinement import BLURRED
-from phaseless.problem import Problem
+from phaseless.problem import BLURRED, Problem
 
 DRIFT_SYSTEMS = 4  # independent ones; fewer would pass their own noise off as drift
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, floating, is_single, numeric
-from phaseless.diagnostics.clipping import pile_up
+from phaseless.clipping import pile_up
 from phaseless.errors import InputError, choose
 from phaseless.operators.layout import placement
 

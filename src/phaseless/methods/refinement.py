@@ -10,10 +10,9 @@ from phaseless.arrays import Array, norms
 from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.loop import iterate
-from phaseless.problem import Problem
+from phaseless.problem import BLURRED, Problem
 
 _MOST_STAGES = 7
-BLURRED = 100  # a residual within so many roundings of A says nothing of the data
 
 
 class Descent(NamedTuple):

@@ -10,8 +10,8 @@ from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.noise_law import Assumptions, Estimate
 from phaseless.diagnostics.residuals import Reading, read_residuals
 from phaseless.methods.lbfgs import LBFGS
-from phaseless.methods.refinement import BLURRED, Descent, descend
-from phaseless.problem import Problem
+from phaseless.methods.refinement import Descent, descend
+from phaseless.problem import BLURRED, Problem
 
 _MOST_ROUNDS = 12
 _SETTLED = 0.25  # of the statistical error: the next round would move far less

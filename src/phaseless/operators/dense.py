@@ -18,7 +18,6 @@ from phaseless.arrays import (
 from phaseless.backends import memory
 from phaseless.backends.device_array import held
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.products import product
 from phaseless.backends.threads import for_each, lanes, split, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator, add_lanes
@@ -27,6 +26,7 @@ from phaseless.operators.sparse import is_connected
 # Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
 FUSE_FROM = 1 << 22
 FUSED_VECTORS = 6  # from here on, matrix products are faster
+PLANAR_FROM = 1 << 29  # real products in a pass, which repay loading it for a batch
 _BLOCK = 1 << 19  # entries of A, or of A z, that are worked on at a time
 
 
@@ -58,13 +58,13 @@ class Dense(Operator):
         return held(self.matrix, like, lambda: self.rows(slice(None), like.dtype))[rows]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        return product(z, self._rows_for(rows, z).T)
+        return z @ self._rows_for(rows, z).T
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         if self.is_complex and len(u) < self.shape[1]:  # conjugate whichever is smaller
-            out += product(np.conjugate(u, out=u), self._rows_for(rows, u)).conj()
+            out += (np.conjugate(u, out=u) @ self._rows_for(rows, u)).conj()
         else:
-            out += product(u, self._rows_for(rows, u).conj())
+            out += u @ self._rows_for(rows, u).conj()
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         m, n = self.shape
@@ -171,6 +171,8 @@ class Dense(Operator):
 
         Returns the copy, the row factors that restore it, and the squared norms of the rows.
         """
+        from phaseless.operators.packed import Planar, Quantised
+
         size = self.shape[0] * width * (1 + self.is_complex)
         if self.fuses(vectors):
             if not memory.fits(2 * size):
@@ -186,55 +188,8 @@ class Dense(Operator):
             matrix = np.empty((self.shape[0], width), dtype)
             for_each(lambda rows: np.copyto(matrix[rows], source(rows)), blocks)
         pairs = flat_real(matrix)
-        return Dense(matrix), np.ones(1), np.vecdot(pairs, pairs)
+        planar = self.is_complex and size * vectors >= PLANAR_FROM and memory.fits(10 * size)
+        return (Planar if planar else Dense)(matrix), np.ones(1), np.vecdot(pairs, pairs)
 
     def to_matrix(self) -> Array:
         return self.matrix
-
-
-class Quantised(Dense):
-    """Rows rounded to 16-bit integers: a quarter of a double matrix to read on each pass."""
-
-    def __init__(self, like: Dense, width: int, source: Callable[[slice], Array]) -> None:
-        from phaseless.backends import kernels
-
-        m = like.shape[0]
-        self.output_shape, self.input_shape = (m,), (width,)
-        self.dtype = floating(single=True, is_complex=like.is_complex)
-        self.matrix = np.empty((m, width * (1 + like.is_complex)), np.int16)
-        self.step, self.source_energy = np.empty(m), np.empty(m)
-        for_each(
-            lambda rows: kernels.quantise(
-                flat_real(source(rows)),
-                self.matrix[rows],
-                self.step[rows],
-                self.source_energy[rows],
-            ),
-            like.blocks(1),
-        )
-
-    def rows(self, rows: slice, dtype: np.dtype[np.generic]) -> Array:
-        return self.matrix[rows].astype(np.empty(0, dtype).real.dtype).view(dtype)
-
-    def blocks(self, vectors: int) -> Sequence[slice]:
-        return split(self.shape[0], lanes()) if self.fuses(vectors) else super().blocks(vectors)
-
-    def forward_block(self, z: Array, rows: slice) -> Array:
-        from phaseless.backends import kernels
-
-        if isinstance(z, np.ndarray) and self.fuses(len(z)):
-            return kernels.dense_forward(self.matrix[rows], z)
-        return super().forward_block(z, rows)
-
-    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        from phaseless.backends import kernels
-
-        if isinstance(u, np.ndarray) and self.fuses(len(u)):
-            out += kernels.dense_adjoint(self.matrix[rows], u)
-        else:
-            super().adjoint_block(u, rows, out)
-
-    @cached_property
-    def precision(self) -> float:
-        rounding = np.vecdot(self.step, self.step) * self.matrix.shape[1] / 12
-        return float(np.sqrt(rounding / self.source_energy.sum()))

@@ -4,7 +4,7 @@ import numpy as np
 
 from phaseless import simulate
 from phaseless.arrays import Array
-from phaseless.diagnostics.bounds import cramer_rao
+from phaseless.bounds import cramer_rao
 from phaseless.metrics import relative_error
 from phaseless.operators import Metasurface
 from phaseless.solve import solve

@@ -271,3 +271,12 @@ def join_planes(planes: Array, pairs: Array, adjoint: bool) -> None:
         for j in range(planes.shape[2]):
             pairs[v, 2 * j] = planes[0, v, j] + planes[real, v, j]
             pairs[v, 2 * j + 1] = planes[0, v, j] + planes[imaginary, v, j]
+
+
+@compiled
+def add_decoded(waves: Array, codes: Array, out: Array) -> None:
+    """out += Σ over the frames of conj(codes) · waves, without a temporary."""
+    for v in range(len(out)):
+        for frame in range(len(codes)):
+            for j in range(out.shape[1]):
+                out[v, j] += np.conj(codes[frame, j]) * waves[v, frame, j]

@@ -42,7 +42,8 @@ def _updates(rule: Rule, subtract: Callable[..., Any]) -> Callable[..., Any]:
                 rss[s] += (weight[s, i] > 0) * misfit * misfit
                 size = 0.0
                 for mode in range(len(u)):
-                    size += subtract(z[s, mode], a, weight[s, i] * factor * u[mode], imaginary)
+                    u[mode] *= weight[s, i] * factor  # which keeps it in the precision of z
+                    size += subtract(z[s, mode], a, u[mode], imaginary)
         return rss
 
     return run

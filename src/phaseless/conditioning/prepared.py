@@ -85,7 +85,7 @@ class Prepared(Wrapper):
             or isinstance(self.core, Partitioned)
             or m * n <= _LARGEST_EXPANSION
         )
-        if self.core.diagonal_gram:
+        if self.core.diagonal_gram or self.states > 1:
             return False
         return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, fixed_rng
+from phaseless.arrays import Array, fixed_rng, floating, is_single
 from phaseless.backends import memory
 from phaseless.backends.pointwise import Rule
 from phaseless.backends.rowwise import update_by_rows
@@ -43,7 +43,7 @@ class RowByRow(Method):
 
     def init(self, problem: Problem, z: Array) -> Visiting:
         matrix = problem.frame.exact.to_matrix()
-        dtype = np.promote_types(matrix.dtype, z.dtype)
+        dtype = floating(single=is_single(z.dtype), is_complex=problem.frame.exact.is_complex)
         return Visiting(z, np.full(len(z), np.nan), _Rows(np.ascontiguousarray(matrix, dtype)))
 
     def step(self, problem: Problem, state: Visiting, iteration: int) -> Visiting:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Seed, Shape, abs2, flat_real, floating, is_single, numeric
-from phaseless.backends import memory
+from phaseless.backends import memory, pointwise
 from phaseless.backends.device_array import held
 from phaseless.backends.fourier import transform
 from phaseless.backends.threads import for_each, in_lanes, split_evenly
@@ -68,8 +68,18 @@ class CodedDiffraction(Operator):
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         spectra = u.reshape(len(u), -1, *self.input_shape)
         waves = transform(spectra, self._axes, not self.inverse)
-        waves *= self._codes_of(rows, u).conj()
-        out += (waves[:, 0] if waves.shape[1] == 1 else waves.sum(axis=1)).reshape(out.shape)
+        codes = self._codes_of(rows, u)
+        if (
+            isinstance(u, np.ndarray)
+            and codes.dtype == u.dtype
+            and self.shape[0] >= pointwise.COMPILE_FROM
+        ):
+            from phaseless.backends.kernels import add_decoded
+
+            add_decoded(waves.reshape(len(u), len(codes), -1), codes.reshape(len(codes), -1), out)
+        else:
+            waves *= codes.conj()
+            out += (waves[:, 0] if waves.shape[1] == 1 else waves.sum(axis=1)).reshape(out.shape)
 
     def _double(self, frame: int) -> Array:
         return self.masks[frame].astype(np.promote_types(self.masks.dtype, float), copy=False)

@@ -156,3 +156,9 @@ def test_undersampling_is_pointed_out(make):
 def test_bad_geometry(call, cause):
     with pytest.raises(InputError, match=cause):
         call()
+
+
+def test_a_batch_is_real_only_if_all_its_patterns_say_so():
+    A, real = OversampledFourier((20, 20)), simulate.photograph((10, 10))
+    x = np.stack([real, simulate.signal((10, 10), rng=5)])
+    assert_recovers(A, A.intensity(x), x, 1e-6)

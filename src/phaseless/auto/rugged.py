@@ -27,7 +27,6 @@ _LENGTHS = 400, 600, 800, 1000, 1300, 1600, 2400, 3200  # of the searches
 _MET = 3e-3  # the gap at which descent takes over
 _SAME = 0.2  # searches that end so close have found one object
 _WRAP_EVERY = 20
-_START_PASSES = 800  # about what an operator's own start costs
 
 
 class _End(NamedTuple):
@@ -40,15 +39,17 @@ class _End(NamedTuple):
 
 def shows_real(job: Job) -> bool:
     """Whether y has, to rounding, the symmetry that a real x gives it."""
-    chunk = job.measurements.chunk(np.arange(1)) if job.operator.rugged else None
-    if chunk is None:
-        return False
+    chunks = map(job.measurements.chunk, np.arange(job.measurements.systems)[:, None])
+    return job.operator.rugged and all(_is_symmetric(job, chunk) for chunk in chunks)
+
+
+def _is_symmetric(job: Job, chunk: Chunk) -> bool:
     y = np.where(True if chunk.used is None else chunk.used, chunk.y, np.nan)
     y = np.sqrt(abs(y)).reshape(job.operator.output_shape)
     mirrored = job.operator.conjugated(y)
     if mirrored is None or np.isnan(y - mirrored).mean() > 0.5:
         return False
-    return bool(np.nansum((y - mirrored) ** 2) < 1e-10 * np.nansum(y**2))
+    return bool(np.nansum((y - mirrored) ** 2) <= 1e-10 * np.nansum(y**2))
 
 
 def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
@@ -85,15 +86,13 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
     problem, shape = pose(job), job.operator.output_shape
     constraint = _Constraint(job, problem, chunk)
     used = np.ones(shape, bool) if chunk.used is None else chunk.used.reshape(shape)
-    if job.start_is_given and attempt == 0:
+    given, y = job.start_is_given and attempt == 0, chunk.y.reshape(shape)
+    own = None if given or attempt > 2 else job.operator.start(y, used, model.real, job.rng)
+    if given:
         x = _reflected(problem, constraint, job.start(problem, job.rng), steps)
-    elif (
-        attempt < 3
-        and (own := job.operator.start(chunk.y.reshape(shape), used, model.real, job.rng))
-        is not None
-    ):
-        problem.meter.passes += _START_PASSES
-        x = own[None]
+    elif own is not None:
+        x = own[0][None]
+        problem.meter.passes += own[1]
     else:
         z = problem.random(job.rng)
         x = _reflected(problem, constraint, abs(z) if problem.nonnegative else z, steps)
@@ -140,10 +139,8 @@ class _Constraint:
 
     def around(self, x: Array) -> Prepared:
         """With a margin, which must hold the object's faint edge."""
-        flags, prepared = (
-            wrapped(x.reshape(self.job.operator.input_shape), 2, 0.003),
-            self.job.prepared,
-        )
+        prepared = self.job.prepared
+        flags = wrapped(x.reshape(self.job.operator.input_shape), 2, 0.003)
         if isinstance(prepared, Within):
             flags = prepared.subspace.expand_adjoint(flags.ravel() * 1.0) > 0
         return on_support(prepared, flags)

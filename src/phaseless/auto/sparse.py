@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice, pairwise
 
 import numpy as np
 
-from phaseless import losses
 from phaseless.answers import Answers
 from phaseless.arrays import Array, power_of
 from phaseless.auto.record import record
 from phaseless.auto.run import Run
 from phaseless.auto.settled import distrust, is_overfitted, overfit
-from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.frame import pixel_frame
 from phaseless.conditioning.subspace import Within, on_support
@@ -19,12 +18,11 @@ from phaseless.initializers import Optimal
 from phaseless.initializers.sparse import marginals
 from phaseless.job import Job
 from phaseless.measurements import Chunk
-from phaseless.methods import LBFGS
 from phaseless.methods.loop import iterate
+from phaseless.methods.pruning import pruned
 from phaseless.methods.sparse_amp import SparseAMP
 from phaseless.operators import Dense, Operator, Sparse
 from phaseless.operators.coordinates import DiagonalInSpectrum
-from phaseless.priors.sparse import largest
 from phaseless.problem import Problem
 
 _TOGETHER = 1 << 18  # entries of z and y, over the starts that run as one batch
@@ -67,8 +65,8 @@ def solve_sparse(job: Job, chunk: Chunk, x: Array | None, answers: Answers) -> N
 
     best, least = problem.random(job.rng), np.inf
     for z in candidates():
-        z, error = _pruned(problem, z)
-        if error < least:
+        z, residual = pruned(problem, z)
+        if (error := _charged(problem, z, residual)) < least:
             best, least = z, error
         if least < 0.1 or budget.iterations_left <= 0:
             break
@@ -84,9 +82,9 @@ def _starts(job: Job, problem: Problem, core: Operator) -> Iterator[Array]:
 
     def entries(scores: Array, batches: int) -> Iterator[Array]:
         order = np.argsort(-scores[0])
-        for chosen in np.split(order, range(max(count // 4, 1), len(order), count)[:batches])[
-            :batches
-        ]:
+        edges = 0, *range(max(count // 4, 1), len(order), count), len(order)
+        for first, last in islice(pairwise(edges), batches):
+            chosen = order[first:last]
             z = np.zeros((len(chosen), *problem.shape[1:]), problem.dtype)
             z[np.arange(len(chosen)), 0, chosen] = 1
             yield z if problem.modes == 1 else z + 0.1 * np.roll(z, 1, axis=(0, 1))
@@ -110,39 +108,9 @@ def _passed(job: Job, problem: Problem, starts: Array) -> Array:
     return np.nan_to_num(end["z"][[np.nan_to_num(end["rss"], nan=np.inf).argmin()]])
 
 
-def _pruned(problem: Problem, z: Array) -> tuple[Array, float]:
-    """Fit on a support, keep what stands above the noise, add what the residual asks for; repeat.
-
-    Returns z, and its error if choosing the support is charged for.
-    """
-    used, stage = problem.used[0], losses.amplitude(problem)
-    most = int(min(problem.sparsity or problem.n, max(used / (3 * problem.parts), 1)))
-    parts = problem.modes * (1 + (problem.dtype.kind == "c"))
-    surprise = (2 * np.log(problem.n) + 2 * parts) * problem.parts / used
-    z, flags = z.astype(problem.dtype), np.zeros(problem.n, bool)
-    for round_ in range(12):
-        gradient, sums = problem.sweep(z, stage)
-        variance = (
-            sums[0, 0] / max(used - parts * flags.sum(), 1) + 100 * problem.frame.fast.precision**2
-        )
-        energy = power_of(z - gradient * (problem.parts / used) * (z == 0))[0]
-        wanted = largest(energy, most) & (energy >= min(surprise * variance, energy.max()))
-        if round_ and (wanted == flags).all():
-            break
-        flags = wanted
-
-        def on_flags(
-            part: Problem, z: Array, stage: Pointwise, flags: Array = flags
-        ) -> tuple[Array, Array]:
-            gradient, sums = part.sweep(z, stage)
-            return gradient * flags, sums
-
-        z = (z - gradient * float(problem.parts / used) * (z == 0)) * flags
-        z = iterate(LBFGS(sweep=on_flags), problem, z, np.full(1, 1e-6), 30)["z"]
-    return z, _charged(problem, int(flags.sum()), np.sqrt(sums[0, 0] / used))
-
-
-def _charged(problem: Problem, k: int, residual: float) -> float:
+def _charged(problem: Problem, z: Array, residual: float) -> float:
+    """The error of a fit, with the choice of its support charged as unknowns."""
+    k = max(np.count_nonzero(power_of(z)), 1)
     unknowns = k * (problem.unknowns / problem.n + np.log(problem.n / k))
     error = overfit(residual, unknowns, problem.used[0], problem.parts)
     # With many measurements that is small for any support, but a wrong one leaves much of y open.
@@ -152,7 +120,7 @@ def _charged(problem: Problem, k: int, residual: float) -> float:
 def record_on_support(job: Job, chunk: Chunk, problem: Problem, z: Array, answers: Answers) -> None:
     """The verdict on one system, with `job.prepared` in the sparse basis."""
     if job.method is not None:
-        z = _pruned(problem, z)[0]
+        z = pruned(problem, z)[0]
     x, flags = problem.to_x(z), power_of(z)[0] > 0
     flags[0] |= not flags.any()
     prepared = on_support(job.prepared, flags)
@@ -169,5 +137,5 @@ def record_on_support(job: Job, chunk: Chunk, problem: Problem, z: Array, answer
     record(run, answers)
     if not job.measurements.layout.batch:
         answers.remarks[:] = [f"{flags.sum()} of {problem.n} coefficients are not zero."]
-    if is_overfitted(error := _charged(problem, int(flags.sum()), run.search.fit.residual[0])):
+    if is_overfitted(error := _charged(problem, z, run.search.fit.residual[0])):
         distrust(answers, chunk.systems, error, "unfounded")

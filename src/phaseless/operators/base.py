@@ -209,7 +209,9 @@ class Operator(ABC):
         """The diagonal of Aᴴ diag(weight) A; `weight` may be short, like `row_energy`."""
         root = np.sqrt(self.per_row(weight))
         energy = estimate_energy(
-            lambda u: self.apply_adjoint(u * root), self.shape[0], self.working_dtype
+            lambda u: self.apply_adjoint((u * root).repeat(self.states, axis=0)),
+            self.shape[0],
+            self.working_dtype,
         )
         return np.broadcast_to(energy, self.shape[1])
 
@@ -249,8 +251,10 @@ class Operator(ABC):
         """A picture, shaped like x, that is bright wherever x may be, if y gives one."""
         return None
 
-    def start(self, y: Array, used: Array, real: bool, rng: np.random.Generator) -> Array | None:
-        """A guess of x for a `rugged` search, if there is a better one than chance."""
+    def start(
+        self, y: Array, used: Array, real: bool, rng: np.random.Generator
+    ) -> tuple[Array, float] | None:
+        """A guess of x for a `rugged` search, better than chance; and the passes that it took."""
         return None
 
     def compact(self, vectors: int) -> tuple["Operator", Array]:

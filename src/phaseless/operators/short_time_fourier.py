@@ -14,6 +14,8 @@ from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
 from phaseless.operators.optics import finite, warn_undersampled
 
+_STEPS = 32  # of the start, each time that it has moved on
+
 
 class ShortTimeFourier(Operator):
     """Frame p is the FFT, of `n_fft` points, of `window` times the signal about sample p · `hop`.
@@ -100,7 +102,9 @@ class ShortTimeFourier(Operator):
     def conjugated(self, y: Array) -> Array | None:
         return None if self.window.imag.any() else np.roll(y[:, ::-1], 1, axis=1)
 
-    def start(self, y: Array, used: Array, real: bool, rng: np.random.Generator) -> Array:
+    def start(
+        self, y: Array, used: Array, real: bool, rng: np.random.Generator
+    ) -> tuple[Array, float]:
         """Reflections in a stretch of frames that slides along, from the zeros before the signal.
 
         All at once, parts would settle on different phases, and take ever longer to merge.
@@ -114,7 +118,7 @@ class ShortTimeFourier(Operator):
         signal, inside = np.zeros(self._padded, float if real else complex), np.zeros(self._padded)
         inside[self._signal] = 1
         window = self.window.real if real else self.window
-        reach, stride = 6 * self._hops, max(self._hops // 4, 1)
+        reach, stride, transformed = 6 * self._hops, max(self._hops // 4, 1), 0
         for stop in range(stride, len(y) + reach // 2, stride):
             frames = slice(max(stop - reach, 0), min(stop, len(y)))
             span = slice(frames.start * self.hop, (frames.stop - 1) * self.hop + len(window))
@@ -127,10 +131,11 @@ class ShortTimeFourier(Operator):
             settled = max(len(window) - self.hop, 0) * (frames.start > 0)
             # Frames come to rest as they fall behind, where noise would keep reflections moving.
             rest = 0.15 * ((stop - 1 - np.arange(frames.start, frames.stop)[:, None]) / reach) ** 3
-            for _ in range(32):
+            transformed += _STEPS * len(own)
+            for _ in range(_STEPS):
                 measured = own * np.where(used[frames], moduli[frames] / (abs(own) + TINY), 1)
                 waves = inverse(2 * measured - own, self.n_fft)[:, : len(window)] * window
                 part[settled:] = (self._overlap_add(waves) * share)[settled:]
                 own += forward(self._frames(part), self.n_fft) - measured
                 own += rest * (measured - own)
-        return signal[self._signal]
+        return signal[self._signal], transformed / len(y)

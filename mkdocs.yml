@@ -47,6 +47,7 @@ nav:
       - priors.md
       - rank.md
       - estimators.md
+      - scale.md
       - methods.md
   - Reference:
       - command-line.md

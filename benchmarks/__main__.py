@@ -11,14 +11,15 @@ from threadpoolctl import threadpool_info
 import phaseless
 
 TABLES = ("speed", "measured", "paper", "noise", "verdict", "scarce", "methods", "instruments")
-TABLES += ("specialists", "structure", "scale", "files", "survey")
+TABLES += ("specialists", "structure", "scale", "gpu", "files", "survey")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
     "tables", nargs="*", metavar="TABLE", help=f"of {TABLES}; the first three by default"
 )
 parser.add_argument("--only", default="", help="run only the rows whose name holds this text")
-parser.add_argument("--no-peer", action="store_true", help="leave solvephase out")
+parser.add_argument("--no-peer", action="store_true", help="leave other packages out")
+parser.add_argument("--device", default="cuda", help="for the table gpu")
 options = parser.parse_args()
 if unknown := set(options.tables) - set(TABLES):
     parser.error(f"no table {unknown.pop()!r}")

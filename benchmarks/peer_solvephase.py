@@ -12,8 +12,8 @@ from phaseless import relative_error
 from phaseless.operators import CodedDiffraction
 
 
-def _operator(A, precision):
-    backend = solvephase.get_backend("cpu", precision)
+def _operator(A, precision, device):
+    backend = solvephase.get_backend(device, precision)
     if isinstance(A, CodedDiffraction):
         return solvephase.CodedDiffractionOperator(A.masks, backend=backend)
     return solvephase.MatrixOperator(A, backend=backend)
@@ -38,15 +38,15 @@ def _steps_to(error, operator, y, x, power):
     return reached[0] if reached else None
 
 
-def best_time(A, y, x, error, systems=1):
+def best_time(A, y, x, error, systems=1, device="cpu"):
     """Seconds for `systems` such solves that share one set-up; NaN if it never gets there."""
     precision = "single" if error >= 1e-5 else "double"
-    operator, runs = _operator(A, precision), []
+    operator, runs = _operator(A, precision, device), []
     for power in (1, 10, 30):
         if steps := _steps_to(error, operator, y, x, power):
             runs.append(lambda power=power, steps=steps: _solve(operator, y, power, steps))
     if not runs:
         return np.nan
     repeats = 1 if seconds(runs[0]) > 0.5 else 15
-    set_up, *solves = median_times(lambda: _operator(A, precision), *runs, repeats=repeats)
+    set_up, *solves = median_times(lambda: _operator(A, precision, device), *runs, repeats=repeats)
     return set_up + systems * min(solves)

@@ -157,9 +157,13 @@ def clustered(problem):
             trip = np.median(
                 [seconds(lambda: client.submit(int, pure=False).result()) for _ in range(30)]
             )
+            hundred = median_times(
+                lambda: client.gather([client.submit(int, pure=False) for _ in range(100)])
+            )[0]
     gap = np.max(result.error(solve(local, y, tol=1e-5).x))
     outcome = (
         f"{times[0] / times[1]:.2f} × one worker ({show(times[0])}); "
-        f"{np.mean(result.passes):.0f} passes; {gap:.0e} from the local x; round trip {show(trip)}"
+        f"{np.mean(result.passes):.0f} passes; {gap:.0e} from the local x; "
+        f"round trip {show(trip)}, of 100 tasks {show(hundred)}"
     )
     return show(times[1]), outcome, "1.6 ×"

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.signal import get_window
 
-from benchmarks.timing import median_times, show
+from benchmarks.timing import median_times, seconds, show
 from phaseless import Operator, priors, simulate, solve
 from phaseless.estimators import MixedLinearRegression, QuadraticNetwork
 from phaseless.operators import CodedDiffraction, OversampledFourier, ShortTimeFourier
@@ -189,5 +189,9 @@ def network():
         median_times(lambda: adam(rate, steps), repeats=15),
     )
     left = 1 - fit().score(X[3000:], y[3000:])
-    outcome = f"1 − R² = {left:.0e}; Adam, {steps} steps to 1e-4: {theirs / ours:.1f} ×"
+    plain = adam(1e-3, 20_000, is_there)
+    outcome = (
+        f"1 − R² = {left:.0e}; Adam takes {theirs / ours:.1f} × at its best rate ({steps} steps), "
+    )
+    outcome += f"{seconds(lambda: adam(1e-3, plain)) / ours:.0f} × at its default ({plain})"
     return outcome, "1e-4, 10 ×", show(ours), ""

@@ -43,7 +43,7 @@ def test_a_network_is_recovered(rng, plain, n_hidden):
     X = features(rng, 800, plain)
     W = rng.standard_normal((3, 20)) / X.std(axis=0)
     y = np.sum((X @ W.T) ** 2, axis=1)
-    model = QuadraticNetwork(n_hidden).fit(X[:600], y[:600])
+    model = QuadraticNetwork(n_hidden, tol=1e-5).fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.999999
     assert relative_error(model.coef_.T @ model.coef_, W.T @ W) < 1e-3
 

@@ -162,3 +162,12 @@ def test_a_batch_is_real_only_if_all_its_patterns_say_so():
     A, real = OversampledFourier((20, 20)), simulate.photograph((10, 10))
     x = np.stack([real, simulate.signal((10, 10), rng=5)])
     assert_recovers(A, A.intensity(x), x, 1e-6)
+
+
+def test_two_starts_that_trip_in_one_place_are_no_agreement():
+    rng = np.random.default_rng([7, 2])
+    A, x = (
+        ShortTimeFourier(4000, get_window("hann", 64), 16),
+        simulate.signal(4000, rng.choice(["real", "complex"]), rng),
+    )
+    assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-6)

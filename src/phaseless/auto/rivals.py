@@ -60,7 +60,7 @@ def _try_others(search: Search, systems: Array, confirm: bool) -> None:
     starts = [z, z + 0.3 * part.random(rng)]
     mirrored = part.to_z(part.to_x(z).conj()) if part.dtype.kind == "c" else None
     # Where a large search went smoothly, the spectral start is as good at finding any other x.
-    smooth = part.n > _LARGE and not (search.was_hard.any() or part.frame.probed_badly)
+    smooth = part.n > _LARGE and not search.was_hard.any()
     smooth &= bool(fit.spare.min() > part.unknowns)
     if mirrored is not None and not (
         smooth and (part.residual(mirrored) > 3 * fit.residual + 0.1).all()

@@ -35,6 +35,7 @@ class _End(NamedTuple):
     residual: float
     moved: float
     finished: bool
+    patchy: bool  # the misfit lies in a few places, as noise does not
 
 
 def shows_real(job: Job) -> bool:
@@ -66,13 +67,15 @@ def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
         gap = min((_distance(job, end.x, best.x) for end in peers), default=2**0.5)
         exact = best.residual < max(job.assumed.tol, 1e-7)
         # So close a fit is more often a faint defect in exact data than the noise.
-        agreed = gap < _SAME and (best.residual > _MET or attempt >= 5)
+        agreed = gap < _SAME and not best.patchy and (best.residual > _MET or attempt >= 5)
         if exact or agreed or budget.iterations_left <= 0:
             break
     moved = best.moved if exact else max(best.moved, gap / 2 * (gap < _SAME))
     record_settled(best.job, chunk, budget, best.x, moved, best.finished, answers)
     if not exact and gap >= _SAME:
         distrust(answers, chunk.systems, gap, "lost")
+    elif not exact and best.patchy:
+        distrust(answers, chunk.systems, best.residual**0.5, "patchy")
 
 
 def _distance(job: Job, x: Array, other: Array) -> float:
@@ -87,7 +90,7 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
     constraint = _Constraint(job, problem, chunk)
     used = np.ones(shape, bool) if chunk.used is None else chunk.used.reshape(shape)
     given, y = job.start_is_given and attempt == 0, chunk.y.reshape(shape)
-    own = None if given or attempt > 2 else job.operator.start(y, used, model.real, job.rng)
+    own = None if given or attempt > 4 else job.operator.start(y, used, model.real, job.rng)
     if given:
         x = _reflected(problem, constraint, job.start(problem, job.rng), steps)
     elif own is not None:
@@ -104,7 +107,19 @@ def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, 
         problem = pose(job)
         x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), steps // 3)
     x, moved, finished = settle(problem, x, job.assumed.tol / 5)
-    return _End(job, x, problem.residual(problem.to_z(x), precise=True)[0], moved, finished)
+    z = problem.to_z(x)
+    return _End(
+        job, x, problem.residual(z, precise=True)[0], moved, finished, _is_patchy(problem, z)
+    )
+
+
+def _is_patchy(problem: Problem, z: Array) -> bool:
+    """Judged on the brighter entries, whose noise is nearly Gaussian even if they are counts."""
+    root = np.sqrt(np.maximum(problem.y[0], 0))
+    bright = root > 0.7 * np.median(root[root > 0])
+    miss = abs(np.sqrt(problem.power(z, precise=True)[0]) - root)[bright]
+    # An imperfect model misses in proportion to the signal.
+    return all(np.median(m) < 0.2 * np.sqrt(np.mean(m**2)) for m in (miss, miss / root[bright]))
 
 
 def _reflected(problem: Problem, constraint: "_Constraint", z: Array, steps: int) -> Array:

@@ -110,7 +110,7 @@ def _passed(job: Job, problem: Problem, starts: Array) -> Array:
 
 def _charged(problem: Problem, z: Array, residual: float) -> float:
     """The error of a fit, with the choice of its support charged as unknowns."""
-    k = max(np.count_nonzero(power_of(z)), 1)
+    k = int(np.count_nonzero(power_of(z))) or 1
     unknowns = k * (problem.unknowns / problem.n + np.log(problem.n / k))
     error = overfit(residual, unknowns, problem.used[0], problem.parts)
     # With many measurements that is small for any support, but a wrong one leaves much of y open.

@@ -23,7 +23,7 @@ class QuadraticNetwork(PhaselessRegressor):
         self,
         n_hidden: int | str = 1,
         fit_intercept: bool = True,
-        tol: float = 1e-5,
+        tol: float = 1e-3,
         random_state: Any = None,
     ) -> None:
         self.n_hidden, self.fit_intercept = n_hidden, fit_intercept

@@ -13,13 +13,14 @@ import psutil
 from benchmarks.timing import median_times, seconds, show
 from phaseless import simulate, solve
 from phaseless.backends.cluster import connected
+from phaseless.operators.partitioned import Slabs
 
 COLUMNS = ("work", "time", "outcome", "target")
 ROWS, UNKNOWNS = 100_000, 10_000
 
 
 def rows(options):
-    for kind in ("memory map", "HDF5"):
+    for kind in ("a memory map", "HDF5, read in slabs"):
         yield f"8 GB on disk, limit 1 GB, {kind}", partial(from_disk, kind)
     yield "100,000 systems, 1,024 × 128, y and x on disk", many
     yield "cluster, rows: 8 GB that the workers read", partial(clustered, sharded)
@@ -78,7 +79,7 @@ def from_disk(kind):
                 pass
 
     with h5py.File(path) as file:
-        A = file["A"] if kind == "HDF5" else mapped(path, offset)
+        A = Slabs(file["A"]) if "slabs" in kind else mapped(path, offset)
         (plain,), began = median_times(read, repeats=3), time.perf_counter()
         result, peak = with_peak(lambda: solve(A, y, tol=1e-5, memory_limit="1 GB"))
     took = time.perf_counter() - began

@@ -1,6 +1,7 @@
 """Beside packages that do one instrument: PtyLab's mPIE, and solvephase's HIO.
 
-Both are told the truth, and stop as soon as they reach the error. PtyLab gets our first probe.
+Both are told the truth, and stop as soon as they reach the error. On the scan so do we, and PtyLab
+gets our first probe.
 """
 
 import contextlib
@@ -22,9 +23,9 @@ COLUMNS = ("work", "error", "ours", "passes", "peer", "its passes", "peer / ours
 
 def rows(options):
     if not options.no_peer:
-        yield "far-field ptychography, 225 × 64 × 64, probe unknown, exact", partial(scan, 0)
-        yield "the same, 10⁶ photons a frame", partial(scan, 1e6)
-        yield "Fourier modulus of a 128 × 128 photograph, median of 9", partial(modulus, False)
+        yield "far-field ptychography, 225 × 64 × 64, probe unknown, exact", partial(scan, 0, 0.02)
+        yield "the same, 10⁶ photons a frame", partial(scan, 1e6, 0.04)
+        yield "Fourier modulus of a 128 × 128 photograph, median of 5", partial(modulus, False)
         yield "the same of a complex object", partial(modulus, True)
 
 
@@ -35,7 +36,7 @@ def cells(error, ours, passes, theirs, steps):
     return f"{error:.0e}", show(ours), f"{passes:.0f}", peer, f"{steps:.0f}", ratio
 
 
-def scan(photons):
+def scan(photons, goal):
     rng, radius = np.random.default_rng(3), np.hypot(*np.mgrid[-32:32, -32:32])
     places = 8 * np.indices((15, 15)).reshape(2, -1).T + rng.integers(0, 5, (225, 2))
     true = Ptychography((64, 64), places, probe=np.exp(-((radius / 15) ** 4) + 0.005j * radius**2))
@@ -43,19 +44,22 @@ def scan(photons):
     x = (0.4 + picture) * np.exp(1j * picture[::-1])
     x *= np.sqrt(225 * (photons or 1e6) / true.intensity(x).sum())
     y, A = simulate.measure(true, x, gain=bool(photons), rng=rng), Ptychography((64, 64), places)
-    result = solve(A, y, tol=1e-3)
-    ours = np.median([seconds(lambda: solve(A, y, tol=1e-3)) for _ in range(3)])
     # The dim rim is left out, which is where mPIE is slowest.
     light = true.column_energy(np.ones(1))
     lit = light > 0.1 * light.mean()
 
-    def error(estimate):
-        twin = nearest_twin(result.operator, estimate, x.ravel() * lit)
-        return relative_error(twin[lit], x.ravel()[lit])
+    fitted = true.with_fitted({})  # so that it allows for what a fitted probe can take over
 
-    goal = max(error(result.x) * 1.2, 1e-3)
+    def is_close(estimate):
+        twin = nearest_twin(fitted, estimate, x.ravel() * lit)
+        return relative_error(twin[lit], x.ravel()[lit]) <= goal
+
+    for steps in (60, 80, 100, 120, 140, 170, 200, 250, 300, 400, 600):
+        if is_close((result := solve(A, y, max_iter=steps)).x):
+            break
+    ours = np.median([seconds(lambda: solve(A, y, max_iter=steps)) for _ in range(3)])
     probe = A.guessed(y, np.ones(y.shape, bool))[0].parameters["probe"]
-    return cells(goal, ours, result.passes, *mpie(A, y, probe, lambda z: error(z) <= goal))
+    return cells(goal, ours, result.passes, *mpie(A, y, probe, is_close))
 
 
 def mpie(A, y, probe, is_close):
@@ -121,6 +125,6 @@ def modulus(is_complex):
             return np.inf, 4000
         return seconds(lambda: run(reached[0], check_every=reached[0])), reached[0]
 
-    mine = np.median([ours(seed) for seed in range(9)], axis=0)
-    peer = min(tuple(np.median([theirs(seed, b) for seed in range(9)], axis=0)) for b in (0.5, 0.9))
+    mine = np.median([ours(seed) for seed in range(5)], axis=0)
+    peer = min(tuple(np.median([theirs(seed, b) for seed in range(5)], axis=0)) for b in (0.5, 0.9))
     return cells(1e-5, *mine, *peer)

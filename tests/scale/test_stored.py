@@ -42,7 +42,7 @@ def test_slabs_keep_to_the_limit_with_noise_and_a_mask(tmp_path, rng):
     A, x, y = gaussian("real", 8000, 250)
     y, mask = rng.poisson(y), rng.random(8000) < 0.9
     with h5py.File(tmp_path / "A.h5", "w") as file:
-        stored = file.create_dataset("A", data=A)
+        stored = file.create_dataset("A", data=A, chunks=(50, 250))
         tracemalloc.start()
         result = assert_recovers(stored, y, x, 0.02, mask=mask, memory_limit=A.nbytes / 4)
         peak = tracemalloc.get_traced_memory()[1]

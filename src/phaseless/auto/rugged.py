@@ -23,8 +23,9 @@ from phaseless.priors.sparse import largest
 from phaseless.priors.support import centred, wrapped
 from phaseless.problem import Problem
 
-_LENGTHS = 400, 600, 800, 1000, 1300, 1600, 2400, 3200  # of the searches
-_MET = 3e-3  # the gap at which descent takes over
+_LENGTHS = 400, 600, 800, 1000, 1300, 1600, 2400, 3200  # of the searches, for a small x
+_MET = 2e-3  # the gap at which descent takes over
+_CLOSE = 3e-3  # so close a fit is more often a faint defect in exact data than the noise
 _SAME = 0.2  # searches that end so close have found one object
 _WRAP_EVERY = 20
 
@@ -54,20 +55,27 @@ def _is_symmetric(job: Job, chunk: Chunk) -> bool:
 
 
 def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
-    budget, model, ends = job.budget(), answers.model, []
+    budget, model = job.budget(), answers.model
+    ends: list[_End] = []
     if job.knowledge.smoothers:
         job = replace(job, prepared=on_support(job.prepared, job.knowledge.support))
-    for attempt, steps in enumerate(_LENGTHS):
-        # A real picture is seldom negative, and is found far sooner if that is taken for granted.
-        hopeful = model.real and len(job.operator.input_shape) > 1 and attempt % 2 == 0
-        own = replace(job.assumed, nonnegative=job.domain == "nonnegative" or hopeful)
-        ends.append(_search(replace(job, assumed=own), model, chunk, budget, attempt, steps))
+    for attempt, length in enumerate(_LENGTHS):
+        if attempt % 4 and ends[-1].residual < _CLOSE and job.operator.has_twins:
+            # Faint stripes are all that is wrong, and a new start would bring its own.
+            last = ends.pop()
+            again = _search(last.job, model, chunk, budget, length, last.x)
+            ends.append(min(last, again, key=lambda end: end.residual))
+        else:
+            # A real picture is seldom negative, and is found far sooner if that is assumed.
+            hopeful = model.real and len(job.operator.input_shape) > 1 and len(ends) % 2 == 0
+            own = replace(job.assumed, nonnegative=job.domain == "nonnegative" or hopeful)
+            fresh = replace(job, assumed=own, start_is_given=job.start_is_given and not attempt)
+            ends.append(_search(fresh, model, chunk, budget, length, None, own_start=attempt < 5))
         best, *others = sorted(ends, key=lambda end: end.residual)
         peers = [end for end in others if end.residual < 1.1 * best.residual]
         gap = min((_distance(job, end.x, best.x) for end in peers), default=2**0.5)
         exact = best.residual < max(job.assumed.tol, 1e-7)
-        # So close a fit is more often a faint defect in exact data than the noise.
-        agreed = gap < _SAME and not best.patchy and (best.residual > _MET or attempt >= 5)
+        agreed = gap < _SAME and not best.patchy and (best.residual > _CLOSE or attempt >= 5)
         if exact or agreed or budget.iterations_left <= 0:
             break
     moved = best.moved if exact else max(best.moved, gap / 2 * (gap < _SAME))
@@ -82,30 +90,40 @@ def _distance(job: Job, x: Array, other: Array) -> float:
     return float(relative_error(nearest_twin(job.operator, x, other), other.ravel()))
 
 
-def _search(job: Job, model: Model, chunk: Chunk, budget: Budget, attempt: int, steps: int) -> _End:
+def _search(
+    job: Job,
+    model: Model,
+    chunk: Chunk,
+    budget: Budget,
+    length: int,
+    x: Array | None,
+    own_start: bool = False,
+) -> _End:
     def pose(job: Job) -> Problem:
         return model.pose(job, job.prepared.frame(model.real, 1), chunk, budget)
 
     problem, shape = pose(job), job.operator.output_shape
     constraint = _Constraint(job, problem, chunk)
     used = np.ones(shape, bool) if chunk.used is None else chunk.used.reshape(shape)
-    given, y = job.start_is_given and attempt == 0, chunk.y.reshape(shape)
-    own = None if given or attempt > 4 else job.operator.start(y, used, model.real, job.rng)
-    if given:
-        x = _reflected(problem, constraint, job.start(problem, job.rng), steps)
+    own, y = None, chunk.y.reshape(shape)
+    if own_start and not job.start_is_given:
+        own = job.operator.start(y, used, model.real, job.rng)
+    if x is not None or job.start_is_given:
+        z = job.start(problem, job.rng) if x is None else problem.to_z(x)
+        x = _reflected(problem, constraint, z, length)
     elif own is not None:
         x = own[0][None]
         problem.meter.passes += own[1]
     else:
         z = problem.random(job.rng)
-        x = _reflected(problem, constraint, abs(z) if problem.nonnegative else z, steps)
+        x = _reflected(problem, constraint, abs(z) if problem.nonnegative else z, length)
     # A tight wrap cuts off the object's faint parts, which wider ones let back in.
     for _ in range(3 * constraint.wraps):
         if constraint.job.knowledge.support is None:
             x = centred(x.reshape(job.operator.input_shape)).reshape(x.shape)
         job = replace(job, prepared=constraint.around(x), knowledge=Knowledge())
         problem = pose(job)
-        x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), steps // 3)
+        x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), length // 3)
     x, moved, finished = settle(problem, x, job.assumed.tol / 5)
     z = problem.to_z(x)
     return _End(
@@ -122,8 +140,9 @@ def _is_patchy(problem: Problem, z: Array) -> bool:
     return all(np.median(m) < 0.2 * np.sqrt(np.mean(m**2)) for m in (miss, miss / root[bright]))
 
 
-def _reflected(problem: Problem, constraint: "_Constraint", z: Array, steps: int) -> Array:
-    met = np.full(1, _MET * min(400 / steps, 1) ** 3)  # a longer search also asks for more
+def _reflected(problem: Problem, constraint: "_Constraint", z: Array, length: int) -> Array:
+    met = np.full(1, _MET * min(_LENGTHS[0] / length, 1) ** 3)  # a longer search also asks for more
+    steps = round(length * max(problem.n / 2500, 1) ** 0.6)
     end = iterate(HPR(constraint), problem, z, met, steps, ("closest",))
     return problem.to_x(end["closest"])
 

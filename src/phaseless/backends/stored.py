@@ -18,6 +18,21 @@ def is_too_large(value: Any) -> bool:
     return is_stored(value) and 3 * prod(value.shape) * value.dtype.itemsize > memory.available()
 
 
+def mapped(source: Any) -> Array | None:
+    """An HDF5 data set that is stored in one plain piece, as a memory map, which spares a copy."""
+    if (
+        library_of(source) != "h5py"
+        or source.file.driver != "sec2"
+        or source.dtype.kind not in "iufc"
+    ):
+        return None
+    if (offset := source.id.get_offset()) is None:
+        return None
+    source.file.flush()
+    array = np.memmap(source.file.filename, source.dtype, "r", offset, source.shape)
+    return array if np.array_equal(array[-1], source[-1]) else None
+
+
 class StoredStack:
     """A stored batch as (systems, entries), which reads only the systems asked for."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms, power_of
-from phaseless.losses.least_squares import DARK, amplitudes_of
+from phaseless.losses.least_squares import amplitudes_of
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.methods.reflections import rescaled
 from phaseless.problem import Problem
@@ -38,10 +38,12 @@ class HPR(Method):
 
     def step(self, problem: Problem, state: Wandering, iteration: int) -> Wandering:
         field, beta = state.field, self.beta
-        measured = rescaled(problem, field, state.amplitudes / np.sqrt(power_of(field) + DARK))
+        factor = np.sqrt(power_of(field)) if field.shape[1] > 1 else abs(field[:, 0])
+        factor += 1e-15
+        measured = rescaled(problem, field, np.divide(state.amplitudes, factor, out=factor))
         reflected = measured * (1 + beta)
         reflected -= field
-        state.z = self.constrain(problem.adjoint(reflected) / (beta * problem.m), iteration)
+        state.z = self.constrain(problem.adjoint(reflected) * (1 / (beta * problem.m)), iteration)
         gap = problem.forward(state.z)
         gap -= measured
         state.rss = norms(gap) ** 2

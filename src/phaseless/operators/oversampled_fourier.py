@@ -1,6 +1,7 @@
 """The far field of an isolated object: coherent diffraction imaging."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import cached_property
 from typing import Any, Self
 
@@ -66,6 +67,12 @@ class OversampledFourier(Operator):
 
     def column_energy(self, weight: Array) -> Array:
         return np.full(self.shape[1], weight.mean())
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        twin = copy(self)
+        twin.dtype = twin.working_dtype = np.dtype(np.complex64)
+        twin._ramp = self._ramp.astype(np.complex64)
+        return twin, np.ones(1)
 
     def restricted(self, rows: Array) -> Self:
         return self

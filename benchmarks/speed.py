@@ -125,7 +125,7 @@ def fibre(peer):
 def small(peer):
     A, x, y = gaussian(800, 100, "complex")
     (ours,) = median_times(lambda: solve(A, y), repeats=51)
-    return *cells(ours, solve(A, y), x), "", "≥ 10 × solvephase", peer(ours, A, y, x, 1e-10)
+    return *cells(ours, solve(A, y), x), "", "≥ 10 × a peer", peer(ours, A, y, x, 1e-10)
 
 
 def noisy(kind):

@@ -12,7 +12,7 @@ SERIES = {
     "DeepInverse, tuned": "#d9822b",
 }
 
-table = (DOCS / "benchmarks.md").read_text("utf-8").split("\n## Speed")[1].split("\n## ")[0]
+table = (DOCS / "benchmarks.md").read_text("utf-8").split("\n## Speed")[1].split("\n#")[0]
 figure = Figure((8, 4.2), layout="constrained")
 axes, labels = figure.add_subplot(xscale="log", xlabel="their time over phaseless's"), []
 for line in table.splitlines():

@@ -140,17 +140,17 @@ def supported(scale):
 WORK = {
     "complex 5,609 × 701": matrix,
     "real 8,009 × 1,001": partial(matrix, kind="real", n=1000),
-    "the same, in Fortran order": partial(matrix, kind="real", n=1000, order="F"),
+    "real 8,009 × 1,001, Fortran order": partial(matrix, kind="real", n=1000, order="F"),
     "very tall, real 130,001 × 65": partial(matrix, kind="real", ratio=2000, n=64),
     "0/1 patterns, complex x, 5,011 × 501": partial(
         matrix, kind="binary", ratio=10, n=500, x_kind="complex"
     ),
     "3 systems, complex 5,609 × 701": partial(matrix, batch=(3,)),
-    "13 systems, the same": partial(matrix, batch=(13,)),
+    "13 systems, complex 5,609 × 701": partial(matrix, batch=(13,)),
     "sparse A, 80,008 × 10,001, 30 a row": sparse_matrix,
     "7 masks, 251 × 191 (primes)": masks,
-    "the same, as functions": functions,
-    "the same, stacked": stacked,
+    "7 masks, as functions": functions,
+    "7 masks, stacked": stacked,
     "convolution, 7 × 251 × 191": convolution,
     "multiplane, 9 × 101 × 101, to 1e-2": multiplane,
     "Fourier ptychography, 81 × 51 × 51": microscope,

@@ -159,7 +159,9 @@ def _checked_refine(
 ) -> tuple[str, ...]:
     names = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
     names = tuple(name for name in names if name is not None)
-    if not names and getattr(operator, "probe_is_known", True):
+    if not getattr(operator, "probe_is_known", True):
+        names += ("probe",)
+    if not names:
         return ()
     if not isinstance(operator, Instrument):
         raise InputError(

@@ -45,7 +45,7 @@ class Job:
     method: Method | None  # None for the default strategy
     start: Start
     start_is_given: bool
-    refine: tuple[str, ...]
+    refine: tuple[str, ...]  # with a probe that was not given
     domain: str
     knowledge: Knowledge
     rank: int | None  # None to find it; for a stack of matrices, 0 if its systems share nothing

@@ -17,6 +17,7 @@ from phaseless.conditioning.frame import Frame
 from phaseless.diagnostics.noise_law import OUTLIERS_FROM
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
+from phaseless.initializers.simple import starting_at
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
@@ -105,7 +106,7 @@ def _judge(
             part = replace(problem.take(one), meter=Meter(systems[one], Budget()))
             record_on_support(stricter, take(chunk, one), part, z[one], answers)
     else:
-        run = Run(stricter, answers.model, chunk, Budget(), lambda part, rng: part.to_z(x))
+        run = Run(stricter, answers.model, chunk, Budget(), starting_at(x))
         if not run.search.fit.exact.all() and (junk := _disowned(problem, miss)).any():
             # A robust method has left junk behind, which would lead a plain fit away from its x.
             run.search.continue_from(run.problem.to_z(x), replace(run.search.fit, outlier=junk))

@@ -46,7 +46,7 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
             end = iterate(RAAR(0.9), problem, problem.to_z(x), np.zeros(1), _REFLECTIONS)
             x = problem.to_x(end["z"])
     unsettled = 0.0
-    if names := {*job.refine, *unknown}:
+    if names := set(job.refine):
         instrument, x, unsettled = settle_jointly(
             instrument, x, sorted(names), problem, job.assumed.tol
         )

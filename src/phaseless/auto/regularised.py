@@ -12,6 +12,7 @@ from phaseless.auto.run import Run
 from phaseless.conditioning.frame import pixel_frame
 from phaseless.conditioning.subspace import on_support
 from phaseless.diagnostics.verdict import Status
+from phaseless.initializers.simple import starting_at
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.methods.linear import squared_norm
@@ -87,7 +88,7 @@ def solve_regularised(job: Job, chunk: Chunk, x: Array | None, answers: Answers)
     x = problem.to_x(z)
     if missed < 0.02 and not lowest:  # so close a fit may need no prior
         free = replace(job, prepared=on_support(job.prepared, job.knowledge.support))
-        run = Run(free, model, chunk, budget, lambda part, rng: part.to_z(x))
+        run = Run(free, model, chunk, budget, starting_at(x))
         if run.search.fit.exact.all() and run.accepted.all():
             record(run, answers)
             return

@@ -155,8 +155,9 @@ class _Constraint:
         self.k = None if sparse is None or sparse.basis is not None else sparse.k
         self.wraps = job.knowledge.shrink_wrap
         self.allowed: Array | None = None
-        outline = job.operator.outline(chunk.y.reshape(job.operator.output_shape))
-        if self.wraps and job.knowledge.support is None and outline is not None:
+        if self.wraps and job.knowledge.support is None:
+            outline = job.operator.outline(chunk.y.reshape(job.operator.output_shape))
+            assert outline is not None
             self.allowed = wrapped(outline, 1, 0.02).ravel()
 
     def __call__(self, z: Array, iteration: int) -> Array:

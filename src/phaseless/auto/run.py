@@ -10,6 +10,7 @@ from phaseless.auto.search import Search
 from phaseless.diagnostics.darkness import is_empty, looks_like_noise
 from phaseless.diagnostics.verdict import is_accepted
 from phaseless.initializers import Start
+from phaseless.initializers.simple import starting_at
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
@@ -59,7 +60,7 @@ class Run:
             self.search.escalate(1)
             if self.search.doubtful().any() and not self.search.cut_short:
                 x = np.nan_to_num(self.estimates())
-                self._begin(lambda problem, rng: problem.to_z(x), white=True)
+                self._begin(starting_at(x), white=True)
         self.search.escalate(effort)
 
     def estimates(self) -> Array:

@@ -9,6 +9,7 @@ from phaseless.arrays import Array
 from phaseless.auto.record import record
 from phaseless.auto.run import Run
 from phaseless.diagnostics.verdict import Status
+from phaseless.initializers.simple import starting_at
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
@@ -23,7 +24,7 @@ def record_settled(
     noise = job.assumed.noise
     noise = replace(noise, outliers=bool(noise.outliers))  # only if asked: misfit would pass for it
     job = replace(job, assumed=replace(job.assumed, noise=noise, instrument=True))
-    run = Run(job, answers.model, chunk, budget, lambda part, rng: part.to_z(x))
+    run = Run(job, answers.model, chunk, budget, starting_at(x))
     record(run, answers)
 
     # The usual estimate takes A to be well conditioned. Along its soft directions, x is still

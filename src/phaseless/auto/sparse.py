@@ -15,6 +15,7 @@ from phaseless.conditioning import Prepared
 from phaseless.conditioning.frame import pixel_frame
 from phaseless.conditioning.subspace import Within, on_support
 from phaseless.initializers import Optimal
+from phaseless.initializers.simple import starting_at
 from phaseless.initializers.sparse import marginals
 from phaseless.job import Job
 from phaseless.measurements import Chunk
@@ -130,7 +131,7 @@ def record_on_support(job: Job, chunk: Chunk, problem: Problem, z: Array, answer
         answers.model,
         chunk,
         problem.meter.budget,
-        lambda part, rng: part.to_z(x),
+        starting_at(x),
     )
     if not job.assumed.instrument:
         run.escalate(1)

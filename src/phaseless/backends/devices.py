@@ -13,7 +13,6 @@ from phaseless.arrays import is_foreign
 from phaseless.errors import InputError
 
 _INSTALL = {"torch": "pip install torch", "cupy": "pip install cupy-cuda12x"}
-_ALIASES = {"cuda": "cupy", "gpu": "cupy"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def home_of(*inputs: Any) -> Device | None:
 def named_device(name: Any) -> Device:
     """ "cuda" or "cuda:1" through CuPy, or else PyTorch; or "torch:" and any device of its."""
     library, _, where = str(name).partition(":")
-    if library in _ALIASES:
+    if library in ("cuda", "gpu"):
         for candidate in f"cupy:{where}", f"torch:cuda:{where or 0}":
             try:
                 return named_device(candidate)

@@ -44,3 +44,8 @@ class ConstantOr:
         constant /= each(norms(constant) + 1e-30, z)
         better = problem.residual(constant) < problem.residual(z)
         return np.where(better[:, None, None], constant + 0.02 * problem.random(rng), z)
+
+
+def starting_at(x: Array) -> Callable[[Problem, np.random.Generator], Array]:
+    """An estimate for each system of the problem, in the user's units."""
+    return lambda problem, rng: problem.to_z(x)

@@ -44,11 +44,7 @@ class Checkpoint:
     def resumed(self) -> Job:
         """The job, writing here, and starting where it was stopped."""
         job = replace(self.job, journal=self)
-        if (
-            job.rank is not None
-            and not job.refine
-            and getattr(job.operator, "probe_is_known", True)
-        ):
+        if job.rank is not None and not job.refine:
             job.monitor.keeper = self._keep_running
             if (self.folder / _RUNNING).exists():
                 x = self._read(self.folder / _RUNNING)[1].x
@@ -122,7 +118,7 @@ class Checkpoint:
                 "Name another folder, or delete this one."
             )
         answers, fitted = result._answers, getattr(result.operator, "parameters", {})
-        if self.job.refine or not getattr(self.job.operator, "probe_is_known", True):
+        if self.job.refine:
             answers.operator = self.job.operator.with_fitted(fitted)  # type: ignore[attr-defined]
         return systems, answers
 

@@ -35,11 +35,11 @@ class Partitioned(Operator):
         """`work(part, *shared, *long)` for each part in turn, with `long` cut to its rows."""
 
     def apply(self, z: Array) -> Array:
-        return np.concatenate(list(self.each(_apply, [z])), axis=-1)
+        return np.concatenate(list(self.each(Dense.apply, [z])), axis=-1)
 
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
         if stage is None:
-            return sum(self.each(_apply_adjoint, [], u)), np.zeros(0)  # type: ignore[return-value]
+            return sum(self.each(Dense.apply_adjoint, [], u)), np.zeros(0)  # type: ignore[return-value]
         return self._staged(_backproject, [], stage, u)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
@@ -66,10 +66,10 @@ class Partitioned(Operator):
         return np.concatenate(list(self.each(getattr, ["row_energy"])))
 
     def column_energy(self, weight: Array) -> Array:
-        return sum(self.each(_column_energy, [], self.per_row(weight)))  # type: ignore[return-value]
+        return sum(self.each(Dense.column_energy, [], self.per_row(weight)))  # type: ignore[return-value]
 
     def is_generic(self) -> bool:
-        return bool(next(self.each(_is_generic, [])))
+        return bool(next(self.each(Dense.is_generic, [])))
 
 
 _LONG = "target", "weight", "censored", "offset", "row", "scale"
@@ -85,22 +85,6 @@ def _sweep(part: Dense, rule: Any, parameters: Any, z: Array, *long: Any) -> Any
 
 def _backproject(part: Dense, rule: Any, parameters: Any, u: Array, *long: Any) -> Any:
     return part.backproject(u, _stage(rule, parameters, long))
-
-
-def _apply(part: Dense, z: Array) -> Array:
-    return part.apply(z)
-
-
-def _apply_adjoint(part: Dense, u: Array) -> Array:
-    return part.apply_adjoint(u)
-
-
-def _column_energy(part: Dense, weight: Array) -> Array:
-    return part.column_energy(weight)
-
-
-def _is_generic(part: Dense) -> bool:
-    return part.is_generic()
 
 
 def cut(array: Array | None, rows: slice) -> Array | None:

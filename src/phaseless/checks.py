@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, fixed_rng, is_single, numeric
+from phaseless.auto.approach import approach
 from phaseless.backends.stored import is_stored
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import on_support
@@ -78,8 +79,8 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any]) -> Job:
         tol = 1e-5 if is_single(operator.dtype) or measurements.single else 1e-10
 
     if init is None or isinstance(init, str):
-        name = "optimal" if method is None else method.start
-        start = choose("init", name if init in (None, "auto") else init, STARTS)
+        own = approach if method is None else STARTS[method.start]
+        start = choose("init", init or "auto", {**STARTS, "auto": own})
     elif callable(init):
         start = init
     else:

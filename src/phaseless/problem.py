@@ -1,6 +1,7 @@
 """What a method works on."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,19 @@ class Problem:
             return 2 * r * self.n - r * r
         return r * self.n - r * (r - 1) // 2
 
+    @cached_property
+    def amplitudes(self) -> Array:
+        """√y, in the precision in which a sweep needs it."""
+        positive = np.maximum(self.working(self.y), 0)
+        return np.sqrt(positive, out=positive)
+
+    @cached_property
+    def subsets(self) -> tuple[slice, ...]:
+        """Runs of rows that are worth a step each; none unless equations are ample."""
+        if self.modes > 1 or self.nonnegative or self.used.min() < 1.9 * self.unknowns:
+            return ()
+        return self.frame.fast.subsets(len(self.y))
+
     @property
     def most_entries(self) -> int:
         return self.sparsity or round(self.n**0.5)
@@ -167,7 +181,7 @@ class Problem:
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         """Aᴴφ(A z) in one read of A, with the sums of `Pointwise.apply`."""
-        self.meter.passes += 1
+        self.meter.passes += stage.share
         g, sums = self.frame.fast.sweep(self._widened(z), stage)
         if self.nonnegative and stage.rule is not None:
             below = np.minimum(z if self.origin is None else self.origin + z, 0)

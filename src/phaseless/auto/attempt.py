@@ -26,13 +26,15 @@ def goal_for(problem: Problem, assumed: Assumptions) -> Array:
     return np.full(len(problem.y), min(assumed.tol, LOOSEST) / 1.1)
 
 
-def attempt(problem: Problem, z: Array, assumed: Assumptions) -> Fit:
+def attempt(problem: Problem, z: Array, assumed: Assumptions, hasty: bool = False) -> Fit:
     """Fit amplitudes, which is all that exact data need, and then model what is left."""
     goal = goal_for(problem, assumed)
     if assumed.instrument:  # it comes here settled already
         end = descend(problem, z, goal, MOST_ITERATIONS, lambda *stage: LBFGS(slack=0.01))
     else:
-        end = descend(problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE)
+        end = descend(
+            problem, z, goal, MOST_ITERATIONS if problem.modes == 1 else _PATIENCE, hasty=hasty
+        )
     if problem.modes > 1:
         _push_on(problem, end, goal)
         _drop_invisible_mode(problem, end, goal)

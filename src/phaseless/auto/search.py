@@ -6,6 +6,7 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.auto import retries
+from phaseless.auto.approach import approach
 from phaseless.auto.attempt import attempt, conclude, magnification
 from phaseless.auto.retries import CAREFUL, Retry
 from phaseless.diagnostics.fit import Fit
@@ -22,7 +23,7 @@ class Search:
         self, problem: Problem, assumed: Assumptions, start: Start, rng: np.random.Generator
     ) -> None:
         self.problem, self.assumed, self.rng = problem, assumed, rng
-        self.fit = attempt(problem, start(problem, rng), assumed)
+        self.fit = attempt(problem, start(problem, rng), assumed, hasty=start is approach)
         # Matrices without structure rarely take so long, or need a second try.
         self.was_hard = np.full(len(problem.y), problem.meter.iterations > 70)
         self.hopeless = self.fit.spare <= 0

@@ -171,7 +171,7 @@ def _run(stage: Pointwise, like: Array, rows: slice, *operands: Array | None) ->
     kernel = _sweep_kernel(stage.rule or _linear, like.shape[1], 1 + (like.dtype.kind == "c"))
     if stage.offset is not None:
         stage = stage._replace(offset=stage.offset.view(stage.offset.real.dtype))
-    return kernel(*operands, rows.start, rows.stop, *stage[1:])
+    return kernel(*operands, rows.start, rows.stop, *stage[1:-1])
 
 
 def apply(stage: Pointwise, u: Array, rows: slice) -> Array:

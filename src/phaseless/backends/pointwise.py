@@ -29,10 +29,20 @@ class Pointwise(NamedTuple):
     offset: Array | None = None  # (systems, modes, m): a known field, added to u
     row: Array | None = None  # (m,): passed on to the rule
     scale: Array | None = None  # (m,): stands for a scaling of the operator's rows
+    rows: slice | None = None  # one of the operator's `subsets`: a sweep leaves the others out
+
+    @property
+    def span(self) -> slice:
+        return self.rows or slice(0, self.target.shape[1])
+
+    @property
+    def share(self) -> float:
+        """Of a whole pass."""
+        return (self.rows.stop - self.rows.start) / self.target.shape[1] if self.rows else 1
 
     def take(self, systems: Array) -> "Pointwise":
         own = [None if part is None else part[systems] for part in self[1:6]]
-        return Pointwise._make([self.rule, *own, self.row, self.scale])
+        return Pointwise._make([self.rule, *own, self.row, self.scale, self.rows])
 
     def apply(self, u: Array, rows: slice) -> Array:
         """Overwrite the block u (systems, modes, rows) with φ(u).

@@ -138,10 +138,13 @@ def for_each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return [result for run in runs for result in run]
 
 
-def split(length: int, parts: int) -> list[slice]:
+def split(stop: int, parts: int, start: int = 0) -> list[slice]:
     """Up to `parts` consecutive slices of nearly equal size."""
+    length = stop - start
     parts = max(1, min(parts, length))
-    return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
+    return [
+        slice(start + length * i // parts, start + length * (i + 1) // parts) for i in range(parts)
+    ]
 
 
 def split_evenly(length: int, parts: int) -> list[slice]:

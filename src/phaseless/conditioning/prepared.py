@@ -115,7 +115,7 @@ class Prepared(Wrapper):
             return diagonal_frame(operator, vectors, real=real, scale_columns=True)
         # Whitening costs about what it saves on n/27 systems, or on one that is limited by memory.
         pays = m < 5 * n or (operator.has_entries and n <= 27 * max(vectors, 16))
-        passes = 0
+        passes = 0.0
         if not (self.can_whiten and (white or pays)):
             frame = diagonal_frame(operator, vectors, real=real, scale_columns=not self.can_whiten)
             sound, passes = is_well_conditioned(frame.fast)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms
-from phaseless.losses.least_squares import amplitudes_of
 from phaseless.problem import Problem
 
 
@@ -24,7 +23,7 @@ class Flat:
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
         field = np.zeros((*problem.shape[:2], problem.m), problem.frame.fast.working_dtype)
-        field[:, 0] = amplitudes_of(problem)
+        field[:, 0] = problem.amplitudes
         z = problem.adjoint(field)
         return z / each(norms(z) + 1e-30, z) + 0.05 * problem.random(rng)
 

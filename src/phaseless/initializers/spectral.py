@@ -14,6 +14,13 @@ def _levels(problem: Problem) -> Array:
     return np.maximum(problem.working(problem.y), 0)
 
 
+def seed(problem: Problem, rng: np.random.Generator) -> Array:
+    """Objects often have a large mean, and a random z that has one loses nothing on the others."""
+    z = problem.random(rng)
+    z[:, 0] += problem.n**-0.5
+    return z
+
+
 def _scaled(z: Array) -> Array:
     """The norm that explains the mean of y."""
     return z / each(norms(z) + 1e-30, z)
@@ -125,11 +132,8 @@ class Optimal:
             t = np.divide(y, t, out=t)
         else:
             t = self.preprocess(y)
-        # Objects often have a large mean, and a seed that has one loses nothing on the others.
-        seed = problem.random(rng)
-        seed[:, 0] += problem.n**-0.5
-        t = problem.masked(t)
+        t, z = problem.masked(t), seed(problem, rng)
         # For this t and a Gaussian A, the eigenvalues that hold no signal end at n.
         edge = problem.n if self.preprocess is None else np.inf
         angle = self.angle if problem.modes == 1 else min(self.angle, 0.15)  # the weaker mode lags
-        return _scaled(lanczos(problem, t, seed, self.most_steps, angle, edge))
+        return _scaled(lanczos(problem, t, z, self.most_steps, angle, edge))

@@ -41,14 +41,9 @@ def parameters(problem: Problem, *columns: Any) -> Array:
     return problem.working(table)
 
 
-def amplitudes_of(problem: Problem) -> Array:
-    positive = np.maximum(problem.working(problem.y), 0)
-    return np.sqrt(positive, out=positive)
-
-
 def amplitude(problem: Problem, weight: Array | None = None) -> Pointwise:
     """½ Σ weight · (|u| − √y)²."""
-    return stage(problem, amplitude_rule, amplitudes_of(problem), weight)
+    return stage(problem, amplitude_rule, problem.amplitudes, weight)
 
 
 def intensity(problem: Problem, weight: Array | None = None, background: Any = 0) -> Pointwise:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms, power_of
-from phaseless.losses.least_squares import amplitudes_of
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.methods.reflections import rescaled
 from phaseless.problem import Problem
@@ -34,7 +33,7 @@ class HPR(Method):
 
     def init(self, problem: Problem, z: Array) -> Wandering:
         far = np.full(len(z), np.inf)
-        return Wandering(z, far, problem.forward(z), amplitudes_of(problem), z.copy(), far)
+        return Wandering(z, far, problem.forward(z), problem.amplitudes, z.copy(), far)
 
     def step(self, problem: Problem, state: Wandering, iteration: int) -> Wandering:
         field, beta = state.field, self.beta

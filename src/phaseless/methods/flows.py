@@ -9,7 +9,7 @@ import numpy as np
 from phaseless import losses
 from phaseless.arrays import Array, each
 from phaseless.backends.pointwise import Pointwise
-from phaseless.losses.least_squares import DARK, amplitudes_of, parameters, stage
+from phaseless.losses.least_squares import DARK, parameters, stage
 from phaseless.methods.base import Method, State, published
 from phaseless.problem import Problem
 
@@ -75,7 +75,7 @@ class TAF(GradientFlow):
     start = "orthogonal"
 
     def rule(self, problem: Problem) -> tuple[Pointwise, float]:
-        pointwise = stage(problem, truncated_rule, amplitudes_of(problem))
+        pointwise = stage(problem, truncated_rule, problem.amplitudes)
         pointwise = pointwise._replace(parameters=parameters(problem, self.gamma))
         return pointwise, published(self.step_size, problem, 0.6, 1)
 
@@ -100,9 +100,7 @@ class RAF(GradientFlow):
 
     def rule(self, problem: Problem) -> tuple[Pointwise, float]:
         beta = parameters(problem, published(self.beta, problem, 10, 5))
-        pointwise = stage(problem, reweighted_rule, amplitudes_of(problem))._replace(
-            parameters=beta
-        )
+        pointwise = stage(problem, reweighted_rule, problem.amplitudes)._replace(parameters=beta)
         return pointwise, published(self.step_size, problem, 2, 6)
 
 

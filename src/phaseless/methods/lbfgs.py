@@ -32,6 +32,7 @@ class QuasiNewton(State):
     curvatures: Array  # step · change
     triangle: Array  # the inverse of triu(steps @ changes.T)
     scale: Array  # of the inverse Hessian outside the memory
+    nominal: Array  # that scale for a Gaussian A
     trust: Array | None = None  # shortens the steps of systems that have just failed one
 
     @property
@@ -61,6 +62,8 @@ class LBFGS(Method):
     sweep: Sweep = Problem.sweep
     """Gives the gradient; another one lets the unknowns stand for more than z."""
 
+    steady: bool = False
+    """Keep the scale of a Gaussian A while the steps bear it out, as conjugate gradients would."""
     rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> QuasiNewton:
@@ -77,7 +80,7 @@ class LBFGS(Method):
         z, rss, gradient = _evaluate(self.sweep, problem, stage, lever, point)
         history = steps, changes, np.zeros((k, memory), real), triangle
         descent = scale[:, None] * gradient
-        return QuasiNewton(z, rss, stage, lever, point, gradient, descent, *history, scale)
+        return QuasiNewton(z, rss, stage, lever, point, gradient, descent, *history, scale, scale)
 
     def step(self, problem: Problem, state: QuasiNewton, iteration: int) -> QuasiNewton:
         steps, changes, triangle = state.steps, state.changes, state.triangle
@@ -105,13 +108,10 @@ class LBFGS(Method):
             z[~downhill] = state.z[~downhill]
             trust = np.ones_like(scale) if state.trust is None else state.trust
             state.trust = np.where(downhill, 1, trust * 0.4)
-        state.z, state.rss, state.point, state.gradient, state.scale = (
-            z,
-            rss,
-            point,
-            gradient,
-            scale,
-        )
+        if self.steady:
+            scale = np.where(abs(scale / state.nominal - 1) < 0.6, state.nominal, scale)
+        state.z, state.rss, state.point, state.gradient = z, rss, point, gradient
+        state.scale = scale
 
         # The slot held the oldest pair, whose column is empty but for the diagonal.
         triangle[:, slot] = 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms, power_of
-from phaseless.losses.least_squares import DARK, amplitudes_of
+from phaseless.losses.least_squares import DARK
 from phaseless.methods.base import Method, State
 from phaseless.problem import Problem
 
@@ -78,7 +78,7 @@ class VAMP(Method):
     def init(self, problem: Problem, z: Array) -> Messages:
         z = z * each(0.5 / norms(z), z)
         u, nothing = problem.forward(z), np.full(len(z), np.nan)
-        return Messages(z, nothing, u, amplitudes_of(problem), u, np.full(len(z), 0.75))
+        return Messages(z, nothing, u, problem.amplitudes, u, np.full(len(z), 0.75))
 
     def step(self, problem: Problem, state: Messages, iteration: int) -> Messages:
         mean, share = posterior(problem, state, self.boldness)
@@ -129,7 +129,7 @@ class AMP(Method):
 
     def init(self, problem: Problem, z: Array) -> Onsager:
         pull = np.zeros((*z.shape[:2], problem.m), problem.frame.fast.working_dtype)
-        return Onsager(z, np.full(len(z), np.nan), amplitudes_of(problem), pull)
+        return Onsager(z, np.full(len(z), np.nan), problem.amplitudes, pull)
 
     def step(self, problem: Problem, state: Onsager, iteration: int) -> Onsager:
         parts, measured, taken = problem.parts, state.amplitudes, self.damping

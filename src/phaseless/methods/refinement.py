@@ -10,9 +10,11 @@ from phaseless.arrays import Array, norms
 from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.loop import iterate
+from phaseless.methods.subsets import OrderedSubsets
 from phaseless.problem import BLURRED, Problem
 
 _MOST_STAGES = 7
+_LEEWAY = 1.5
 
 
 class Descent(NamedTuple):
@@ -28,13 +30,15 @@ def descend(
     z: Array,
     goal: Array,
     max_iter: int,
-    method_for: Callable[[Array, Array], LBFGS] = lambda systems, parameter: LBFGS(),
+    method_for: Callable[[Array, Array], LBFGS] = lambda systems, parameter: LBFGS(steady=True),
     residual: Array | None = None,
+    hasty: bool = False,
 ) -> Descent:
     """Minimise from z until it is within `goal` of the minimum, or the rest is noise.
 
     Each stage gains the digits that the fast copy has, then anchors at its result.
     `method_for` is given the systems of a stage and how far their parameter has moved.
+    A `hasty` descent on the amplitudes goes by subsets of the rows for as long as that pays.
     """
     k, rounding = len(z), problem.frame.fast.precision
     z = z.astype(np.promote_types(z.dtype, float))
@@ -48,6 +52,11 @@ def descend(
         start, aim = z[systems], np.maximum(goal[systems], 5 * rounding * reach)
         if anchor:
             part, start = part.anchored(start), np.zeros_like(start)
+        if hasty:
+            start, hasty = _hastened(part, start, aim)
+            if hasty and (aim > goal).all():  # nothing need be known of this stage's end
+                z[:], reach, anchor = z + start if anchor else start, aim, True
+                continue
         method = method_for(systems, out.parameter[systems])
         end = iterate(method, part, start, aim, max_iter, ("z", "rss", "softness", "parameter"))
         z[systems] = z[systems] + end["z"] if anchor else end["z"]
@@ -61,6 +70,16 @@ def descend(
             break
         systems, reach, anchor = systems[again], np.maximum(error, left)[again], True
     return out
+
+
+def _hastened(problem: Problem, z: Array, aim: Array) -> tuple[Array, bool]:
+    """Also whether all the systems got there."""
+    if len(problem.subsets) < 3:
+        return z, False
+    # The residual was that of a subset ago, and L-BFGS takes at least one more step.
+    near = _LEEWAY * aim.min() / problem.parts**0.5
+    end = iterate(OrderedSubsets(near, pace=0.3), problem, z, aim, 30, ("z", "rss"))
+    return end["z"], bool((end["rss"] <= near**2 * problem.m).all())
 
 
 def minimise(

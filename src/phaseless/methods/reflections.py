@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, power_of
-from phaseless.losses.least_squares import DARK, amplitudes_of
+from phaseless.losses.least_squares import DARK
 from phaseless.methods.base import Method, State
 from phaseless.problem import Problem
 
@@ -20,7 +20,7 @@ class Fields(State):
     @staticmethod
     def at(problem: Problem, z: Array) -> "Fields":
         u = problem.forward(z)
-        return Fields(z, np.full(len(z), np.nan), u, u, amplitudes_of(problem))
+        return Fields(z, np.full(len(z), np.nan), u, u, problem.amplitudes)
 
     @property
     def position(self) -> Array:

@@ -83,6 +83,7 @@ def _refit(problem: Problem, now: Reading, free: Array, goal: Array) -> Descent:
             loss=lambda part: losses.intensity(part, weight, now.fit.background[systems] + moved),
             slack=1e-3 * min(problem.unknowns / problem.m, 0.3),
             lever=(lambda part: lever[systems]) if free.any() else None,
+            steady=True,
         )
 
     # While the model is far off, better weights gain more than further steps.

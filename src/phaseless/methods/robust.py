@@ -8,7 +8,6 @@ import numpy as np
 from phaseless import losses
 from phaseless.arrays import Array, norms
 from phaseless.initializers import Start
-from phaseless.losses.least_squares import amplitudes_of
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.methods.refinement import Descent
@@ -35,7 +34,7 @@ def robust_search(
     z = start(likely, rng) * back
     z = iterate(LBFGS(), replace(scaled, weight=likely.weight), z, np.zeros(len(z)), 8)["z"]
 
-    target, goal = amplitudes_of(scaled), np.full(len(z), 1e-4)
+    target, goal = scaled.amplitudes, np.full(len(z), 1e-4)
     fitted = np.minimum(problem.unknowns / np.maximum(problem.used, 1), 0.4)
     narrowest, patience = np.full(len(z), np.inf), np.zeros(len(z))
     for _ in range(_ROUNDS):

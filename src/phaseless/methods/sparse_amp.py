@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms, power_of
-from phaseless.losses.least_squares import DARK, amplitudes_of
+from phaseless.losses.least_squares import DARK
 from phaseless.methods.base import Method, StoppingRule
 from phaseless.methods.message_passing import Messages, posterior
 from phaseless.problem import Problem
@@ -34,7 +34,7 @@ class SparseAMP(Method):
     def init(self, problem: Problem, z: Array) -> Beliefs:
         z, ones = z * each(0.5 / norms(z), z), np.ones(len(z))
         u = np.zeros((*z.shape[:2], problem.m), problem.frame.fast.working_dtype)
-        messages = z, np.nan * ones, u, amplitudes_of(problem), u, 0.75 * ones
+        messages = z, np.nan * ones, u, problem.amplitudes, u, 0.75 * ones
         return Beliefs(*messages, u, 0 * ones, z, self.k * ones, power_of(z) > 0.2)
 
     def step(self, problem: Problem, state: Beliefs, iteration: int) -> Beliefs:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import in_lanes
+from phaseless.backends.threads import in_lanes, lanes, split
 from phaseless.operators.layout import Layout
 from phaseless.operators.probing import estimate_energy
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from phaseless.operators.coordinates import Fourier
 
 _ON_DEVICE = 1 << 25  # entries of A z in one block
+_SUBSET_WORK = 5_000_000  # real products, against which handing a sweep out is small
+_MOST_SUBSETS = 16
 
 
 class Operator(ABC):
@@ -56,6 +58,8 @@ class Operator(ABC):
     portable = False
     """Its blocks keep to what `backends.device_array` offers, and so can run on a device."""
 
+    grain = 0
+    """If not 0, a block may be any run of rows between multiples of this."""
     takes_real = False
     """x is real unless the user says otherwise, although A is complex."""
 
@@ -76,6 +80,20 @@ class Operator(ABC):
     def blocks(self, vectors: int) -> Sequence[slice]:
         """Ranges of rows whose work on so many vectors stays in cache."""
         return [slice(0, self.shape[0])]
+
+    def subsets(self, vectors: int) -> tuple[slice, ...]:
+        """Runs of at least n rows, each of which a sweep can take alone, with all the cores."""
+        m, n = self.shape
+        if not self.grain:
+            return ()
+        grains = -(-max(n, _SUBSET_WORK / (self.row_work * vectors)) // self.grain)
+        count = m // self.grain // (int(-(-grains // lanes())) * lanes())
+        return tuple(_in_grains(slice(0, m), self.grain, min(max(count, 2), _MOST_SUBSETS)))
+
+    @property
+    def row_work(self) -> float:
+        """About how many real products a row takes; by default, as in an FFT."""
+        return 128
 
     @staticmethod
     def from_functions(
@@ -189,10 +207,16 @@ class Operator(ABC):
                 self.adjoint_block(u, rows, out)
             return out.reshape(*lead, -1), sums
 
-        return add_lanes(self._in_lanes(lane, self._blocks_for(vectors, like)))
+        return add_lanes(
+            self._in_lanes(lane, self._blocks_for(vectors, like, stage and stage.rows))
+        )
 
-    def _blocks_for(self, vectors: int, like: Array) -> Sequence[slice]:
+    def _blocks_for(self, vectors: int, like: Array, rows: slice | None = None) -> Sequence[slice]:
         blocks = self.blocks(vectors)
+        if rows is not None:
+            count = len(blocks) * (rows.stop - rows.start) / self.shape[0]
+            count = 1 if len(blocks) == 1 else lanes() * max(round(count / lanes()), 1)
+            blocks = _in_grains(rows, self.grain, count)
         return blocks if isinstance(like, np.ndarray) else _merged(blocks, _ON_DEVICE // vectors)
 
     def _in_lanes(self, lane: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
@@ -303,6 +327,14 @@ class Wrapper(Operator):
         self.operator.adjoint_block(u, rows, out)
 
 
+def _in_grains(rows: slice, grain: int, parts: int) -> list[slice]:
+    runs = split(-(-(rows.stop - rows.start) // grain), parts)
+    return [
+        slice(rows.start + run.start * grain, min(rows.start + run.stop * grain, rows.stop))
+        for run in runs
+    ]
+
+
 def _merged(blocks: Sequence[slice], most: int) -> list[slice]:
     """A device wants few, large launches."""
     merged = list(blocks[:1])
@@ -313,10 +345,10 @@ def _merged(blocks: Sequence[slice], most: int) -> list[slice]:
     return merged
 
 
-def add_lanes(lanes: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:
+def add_lanes(shares: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:
     """Add up the threads' shares of a sweep, in order."""
-    out, sums = lanes[0]
-    for more, more_sums in lanes[1:]:
+    out, sums = shares[0]
+    for more, more_sums in shares[1:]:
         out += more
         sums = None if sums is None else sums + more_sums
     return out, sums

@@ -40,6 +40,7 @@ class CodedDiffraction(Operator):
         self.centered = centered
         self.output_shape, self.input_shape = self.masks.shape, self.masks.shape[1:]
         self.dtype = floating(single=is_single(self.masks.dtype), is_complex=True)
+        self.grain = self.shape[1]
         self._axes = tuple(range(-len(self.input_shape), 0))
         # A shift of the spectrum is a ramp on the object, which costs nothing once in the masks.
         self._codes = self.masks * centring_ramp(self.input_shape) if centered else self.masks

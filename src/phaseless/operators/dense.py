@@ -34,6 +34,7 @@ class Dense(Operator):
     threaded = True
     has_entries = True
     portable = True
+    grain = 1
 
     def __init__(self, matrix: ArrayLike) -> None:
         if np.ma.is_masked(matrix):
@@ -83,6 +84,10 @@ class Dense(Operator):
             return np.concatenate(parts).reshape(*z.shape[:-1], -1)
         return super().apply(z)
 
+    @property
+    def row_work(self) -> float:
+        return self.shape[1] * (4 if self.is_complex else 1)
+
     def fuses(self, vectors: int) -> bool:
         """Whether a sweep of so many vectors gains from the compiled kernel."""
         parts = 1 + self.is_complex
@@ -91,13 +96,14 @@ class Dense(Operator):
         )
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
-        matrix = self.matrix
+        matrix, rows = self.matrix, stage.span
         if not isinstance(z, np.ndarray):
             return super().sweep(z, stage)
         if matrix.size < _BLOCK and len(z) * z.shape[1] == 1 and matrix.dtype == z.dtype:
             # At this size, handing out blocks would take as long as the products.
+            matrix = matrix[rows]
             u = matrix.dot(z[0, 0])
-            sums = stage.apply(u[None, None], slice(0, len(u)))
+            sums = stage.apply(u[None, None], rows)
             return u.conj().dot(matrix).conj()[None, None], sums
         if not (
             self.fuses(z.shape[0] * z.shape[1])
@@ -109,8 +115,8 @@ class Dense(Operator):
         from phaseless.backends import kernels
 
         pairs = flat_real(matrix)
-        shares = split(len(matrix), lanes())
-        return add_lanes(for_each(lambda rows: kernels.dense_sweep(stage, pairs, z, rows), shares))
+        shares = split(rows.stop, lanes(), rows.start)
+        return add_lanes(for_each(lambda own: kernels.dense_sweep(stage, pairs, z, own), shares))
 
     @cached_property
     def row_energy(self) -> Array:

@@ -49,7 +49,7 @@ class _OnDevice(Wrapper):
                 return None
             return DeviceArray(self.device.held(array, None, lambda: array), self.device)
 
-        return Pointwise._make([stage.rule, *map(held, stage[1:])])
+        return Pointwise._make([stage.rule, *map(held, stage[1:-1]), stage.rows])
 
     def apply(self, z: Array) -> Array:
         return np.array(self.operator.apply(self._sent(z)))

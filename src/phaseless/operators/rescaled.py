@@ -79,6 +79,9 @@ class Rescaled(Operator):
     def blocks(self, vectors: int) -> Sequence[slice]:
         return [slice(0, self.shape[0])]
 
+    def subsets(self, vectors: int) -> tuple[slice, ...]:
+        return self.inner.subsets(vectors)
+
     def forward_block(self, z: Array, rows: slice) -> Array:
         return self.apply(z)
 

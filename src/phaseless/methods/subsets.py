@@ -1,0 +1,104 @@
+"""A step after each subset of the rows, which gains in one pass what three or four would.
+
+Exact equations all agree, so each subset may be fitted as if it were alone. Noisy ones do not, and
+z ends in a ball about the best fit: L-BFGS then takes over.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phaseless import losses
+from phaseless.arrays import Array, each, norms
+from phaseless.backends.pointwise import Pointwise
+from phaseless.losses.least_squares import DARK, parameters
+from phaseless.methods.base import Method, State, StoppingRule
+from phaseless.problem import Problem
+
+_MOST_DOUBT = 0.95
+_FOUND = 0.1  # with less doubt than this, the data settle the norm of z
+
+
+def hesitant_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
+    """The amplitude loss, but a field that is small against its doubt gives less of a phase."""
+    factor = parameters[2] - parameters[1] * target / np.sqrt(power + parameters[0] + DARK)
+    return factor, np.sqrt(power) - target
+
+
+@dataclass
+class Hesitant(State):
+    stage: Pointwise
+    counts: Array  # (systems, subsets): of the rows in use
+    mean_amplitude: Array
+    chance: Array  # the mean square misfit of a random z
+    doubt: Array  # the share of the energy of x that z misses
+
+
+@dataclass(frozen=True)
+class OrderedSubsets(Method):
+    """Block Kaczmarz on the amplitudes (Wei 2015), with steps for rows in general position.
+
+    It works from a random start: while z is in doubt, a step is one of a spectral method.
+    """
+
+    enough: float = 0
+    """A residual at which it ends, even in mid-pass."""
+    doubt: float = 0
+    """Of the start."""
+    pace: float = 0.5
+    """It ends after a pass that leaves more than this share of the squared misfit."""
+
+    def init(self, problem: Problem, z: Array) -> Hesitant:
+        k, weight = len(z), problem.weight
+        counts = [
+            np.full(k, rows.stop - rows.start) if weight is None else weight[:, rows].sum(axis=1)
+            for rows in problem.subsets
+        ]
+        stage = losses.amplitude(problem)._replace(rule=hesitant_rule)
+        mean = problem.mean(stage.target)
+        chance = 2 - mean * (8 / np.pi if problem.parts == 1 else np.pi) ** 0.5
+        doubt = np.full(k, min(self.doubt, _MOST_DOUBT), float)
+        return Hesitant(z, np.full(k, np.inf), stage, np.transpose(counts), mean, chance, doubt)
+
+    def step(self, problem: Problem, state: Hesitant, iteration: int) -> Hesitant:
+        z, doubt, parts = state.z, state.doubt, problem.parts
+        load = problem.unknowns / problem.used
+        # Steps longer than the best for one subset make up for those that follow, as in SOR.
+        near, far = parts * (1.05 + 0.8 * load), parts * 5 * load
+        subsets = problem.subsets
+        # The rows that have waited longest have most to say.
+        for turn in np.roll(np.arange(len(subsets)), -round(problem.meter.passes * len(subsets))):
+            rows, count = subsets[turn], state.counts[:, turn]
+            if problem.origin is None and doubt.max() > _FOUND:
+                z *= each(np.where(doubt > _FOUND, 1 / norms(z), 1), z)
+            blur = doubt / (1 - doubt)
+            gain = np.sqrt(1 + blur) / (1 - doubt * (1 - state.mean_amplitude))
+            stage = state.stage._replace(parameters=parameters(problem, blur, gain, 1), rows=rows)
+            g, sums = problem.sweep(z, stage)
+            g *= each((near + far * doubt) / (count * (1 - doubt) + problem.unknowns), g)
+            z -= g
+            if count.all():
+                misfit = sums[0] / count
+            else:
+                misfit = np.where(count, sums[0] / count, doubt * state.chance)
+            doubt = np.minimum(misfit / state.chance, _MOST_DOUBT)
+            if misfit.max() <= self.enough**2:
+                break
+        state.rss, state.doubt = misfit * problem.m, doubt
+        return state
+
+    def stopping_rule(self, problem: Problem, state: Hesitant, goal: Array) -> StoppingRule:
+        return _Slowed(self.enough**2 * problem.m, state.rss, self.pace)
+
+
+@dataclass
+class _Slowed(StoppingRule):
+    enough: float
+    rss: Array  # a pass ago
+    pace: float
+
+    def finished(self, problem: Problem, state: Hesitant, iteration: int) -> Array:
+        earlier, self.rss = self.rss, state.rss
+        slowed = (state.rss > self.pace * earlier) & (state.doubt < 0.4)
+        return slowed | ~(state.rss > self.enough)

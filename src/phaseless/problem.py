@@ -114,10 +114,15 @@ class Problem:
         positive = np.maximum(self.working(self.y), 0)
         return np.sqrt(positive, out=positive)
 
+    @property
+    def is_scarce(self) -> bool:
+        """Whether so few equations are spare that descent often ends in a local minimum."""
+        return bool(self.used.min() < (3.5 if self.parts == 1 else 1.95) * self.unknowns)
+
     @cached_property
     def subsets(self) -> tuple[slice, ...]:
         """Runs of rows that are worth a step each; none unless equations are ample."""
-        if self.modes > 1 or self.nonnegative or self.used.min() < 1.9 * self.unknowns:
+        if self.modes > 1 or self.nonnegative or self.is_scarce:
             return ()
         return self.frame.fast.subsets(len(self.y))
 

@@ -1,26 +1,42 @@
-"""The default start: subsets of the rows where they can be had, and else the spectral one."""
+"""From nothing to near the answer, by the way that suits the number of equations."""
 
 import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.initializers import Optimal
 from phaseless.initializers.spectral import seed
+from phaseless.methods import VAMP
 from phaseless.methods.loop import iterate
 from phaseless.methods.subsets import OrderedSubsets
 from phaseless.problem import Problem
 
-_NEAR = 0.2  # a residual from which descent is safe
+_NEAR = 0.2  # a residual from which descent is safe, if equations are ample
 
 
 def approach(problem: Problem, rng: np.random.Generator) -> Array:
-    subsets = problem.subsets
-    if len(subsets) < 2 or problem.meter.budget.iterations_left <= 0:
-        return Optimal()(problem, rng)
+    """The default start."""
+    if len(problem.subsets) > 1:
+        return _by_subsets(problem, rng)
+    z = Optimal()(problem, rng)
+    solvable = problem.used.min() > problem.unknowns
+    if problem.is_scarce and solvable and problem.frame.white and problem.modes == 1:
+        return by_messages(problem, z)
+    return z
+
+
+def by_messages(problem: Problem, z: Array, boldness: float = 1) -> Array:
+    spare = max(problem.used.min() - problem.unknowns, 1)
+    steps, goal = int(np.clip(60 * problem.unknowns / spare, 40, 400)), np.full(len(z), 1e-3)
+    return np.nan_to_num(iterate(VAMP(boldness=boldness), problem, z, goal, steps)["z"])
+
+
+def _by_subsets(problem: Problem, rng: np.random.Generator) -> Array:
     # What z knows of x starts at 1/n, and each subset multiplies it.
-    growth = len(subsets) * np.log1p(problem.used.min() / problem.unknowns / len(subsets))
-    passes = round(3 + 1.5 * np.log(problem.n) / growth)
+    count = len(problem.subsets)
+    growth = count * np.log1p(problem.used.min() / problem.unknowns / count)
+    passes, goal = round(3 + 1.5 * np.log(problem.n) / growth), np.zeros(len(problem.y))
     method = OrderedSubsets(_NEAR, doubt=1, pace=0.8)
-    end = iterate(method, problem, seed(problem, rng), np.zeros(len(problem.y)), passes, ("z", "doubt"))
+    end = iterate(method, problem, seed(problem, rng), goal, passes, ("z", "doubt"))
     z, lost = end["z"], ~(end["doubt"] < 0.4)
     if lost.any():
         z[lost] = Optimal()(problem.take(lost), rng)

@@ -11,14 +11,14 @@ from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import on_support
 from phaseless.job import Job
 from phaseless.measurements import Chunk
-from phaseless.methods import LBFGS, RAAR
+from phaseless.methods import LBFGS
 from phaseless.methods.loop import iterate
-from phaseless.methods.rounds import settle, settle_jointly
+from phaseless.methods.rounds import reflected, settle, settle_jointly
 from phaseless.operators.instrument import Instrument
 from phaseless.problem import Problem
 
 _STAGE_PASSES = 12
-_REFLECTIONS = 20
+_REFLECTIONS = 20, 40  # the second lot only where the model fits closely
 
 
 def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: Answers) -> None:
@@ -43,8 +43,10 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
                 steps = round(min(_STAGE_PASSES / share, 150))
                 x = _improved(pose(instrument.replace(stage & instrument.in_use)), x, steps)
         if instrument.has_a_rim and not unknown:
-            end = iterate(RAAR(0.9), problem, problem.to_z(x), np.zeros(1), _REFLECTIONS)
-            x = problem.to_x(end["z"])
+            z = reflected(problem, problem.to_z(x), _REFLECTIONS[0])
+            if problem.residual(z)[0] < 0.02:
+                z = reflected(problem, z, _REFLECTIONS[1])
+            x = problem.to_x(z)
     unsettled = 0.0
     if names := set(job.refine):
         instrument, x, unsettled = settle_jointly(
@@ -55,7 +57,7 @@ def solve_instrument(job: Job, instrument: Instrument, chunk: Chunk, answers: An
     for limit in (3e-4, 1e-5, 0) if instrument.has_a_rim else (0,):
         job = replace(job, prepared=on_support(Prepared(instrument), job.knowledge.support))
         problem = answers.model.pose(job, job.prepared.frame(real, 1), chunk, budget)
-        x, moved, finished = settle(problem, x, job.assumed.tol, until=limit)
+        x, moved, finished = settle(instrument, problem, x, job.assumed.tol, until=limit)
         if finished or not limit:
             break
         instrument = instrument.replace()

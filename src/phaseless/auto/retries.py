@@ -7,13 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from phaseless.arrays import Array, mode_sizes
+from phaseless.auto.approach import by_messages
 from phaseless.auto.attempt import MOST_ITERATIONS, attempt, conclude
 from phaseless.diagnostics.fit import Fit
 from phaseless.diagnostics.noise_law import Assumptions
 from phaseless.initializers import Optimal, Start
 from phaseless.initializers.modes import with_weakest_renewed, without_weakest
-from phaseless.methods import VAMP
-from phaseless.methods.loop import iterate
 from phaseless.methods.refinement import Descent, descend
 from phaseless.methods.robust import robust_search
 from phaseless.metrics import mode_distance
@@ -59,10 +58,8 @@ def pass_messages(start: Start, boldness: float = 1) -> Retry:
     """For scarce measurements."""
 
     def retry(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit | None:
-        steps = int(np.clip(60 * problem.unknowns / max(old.spare.min(), 1), 40, 400))
-        goal = np.full(len(old.z), 1e-3)
-        z = iterate(VAMP(boldness=boldness), problem, start(problem, rng), goal, steps)["z"]
-        end = descend(problem, np.nan_to_num(z), goal, 30)
+        z = by_messages(problem, start(problem, rng), boldness)
+        end = descend(problem, z, np.full(len(z), 1e-3), 30)
         if (end.residual > np.maximum(0.2, 0.9 * old.residual)).all():
             return None  # as poor as before, so its noise is not worth modelling
         return attempt(problem, end.z, assumed)

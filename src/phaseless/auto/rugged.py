@@ -124,7 +124,7 @@ def _search(
         job = replace(job, prepared=constraint.around(x), knowledge=Knowledge())
         problem = pose(job)
         x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), length // 3)
-    x, moved, finished = settle(problem, x, job.assumed.tol / 5)
+    x, moved, finished = settle(job.operator, problem, x, job.assumed.tol / 5)
     z = problem.to_z(x)
     return _End(
         job, x, problem.residual(z, precise=True)[0], moved, finished, _is_patchy(problem, z)

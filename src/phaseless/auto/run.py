@@ -38,7 +38,7 @@ class Run:
                 frame, rows=(1 if frame.rows is None else frame.rows) / model.drift**0.5
             )
         self.problem = model.pose(job, frame, self.chunk, self.budget)
-        self.search = Search(self.problem, job.assumed, start, job.rng)
+        self.search = Search(self.problem, job.assumed, start, job.rng, hasty=start is job.start)
         self.dark = np.zeros(len(self.chunk.y), bool)
         lost = np.flatnonzero(self.search.fit.error > 0.3)
         if len(lost) and job.measurements.systems > 1:

@@ -6,7 +6,6 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.auto import retries
-from phaseless.auto.approach import approach
 from phaseless.auto.attempt import attempt, conclude, magnification
 from phaseless.auto.retries import CAREFUL, Retry
 from phaseless.diagnostics.fit import Fit
@@ -20,10 +19,15 @@ from phaseless.problem import Problem
 
 class Search:
     def __init__(
-        self, problem: Problem, assumed: Assumptions, start: Start, rng: np.random.Generator
+        self,
+        problem: Problem,
+        assumed: Assumptions,
+        start: Start,
+        rng: np.random.Generator,
+        hasty: bool = False,
     ) -> None:
         self.problem, self.assumed, self.rng = problem, assumed, rng
-        self.fit = attempt(problem, start(problem, rng), assumed, hasty=start is approach)
+        self.fit = attempt(problem, start(problem, rng), assumed, hasty)
         # Matrices without structure rarely take so long, or need a second try.
         self.was_hard = np.full(len(problem.y), problem.meter.iterations > 70)
         self.hopeless = self.fit.spare <= 0

@@ -32,19 +32,26 @@ def _is_proven(fit: Fit) -> Array:
     return fit.exact & (fit.spare * digits >= 15) & (fit.error < 0.1)
 
 
+def _doubted_error(fit: Fit) -> Array:
+    """A local minimum looks far better once it has disowned the values that it misses most."""
+    if not fit.outlier.any():
+        return fit.error
+    return fit.error * (1 + 4 * fit.outlier.sum(axis=1) / np.maximum(fit.spare, 1))
+
+
 def _is_convincing(fit: Fit, margin: Array | float) -> Array:
     """So good a fit of noisy data that no local minimum would pass for it.
 
     Local minima show an error of 0.2 and more; with few spare equations, chance can lower that.
     """
     limit = margin * np.interp(fit.spare, [7, 10, 20, 40, 100], [0.02, 0.06, 0.12, 0.16, 0.2])
-    return fit.finished & (fit.spare >= 7) & (fit.error < limit) & (fit.explained > 0.6)
+    return fit.finished & (fit.spare >= 7) & (_doubted_error(fit) < limit) & (fit.explained > 0.6)
 
 
 def _is_repeatable(fit: Fit) -> Array:
     """A poorer fit, to which independent starts keep coming back."""
     limit = np.where(fit.heavy_tailed | (fit.spare < 30), 0.2, 0.3)  # junk misleads all alike
-    sound = (fit.spare >= 20) & (fit.error < limit) & (fit.explained > 0.3)
+    sound = (fit.spare >= 20) & (_doubted_error(fit) < limit) & (fit.explained > 0.3)
     return fit.finished & sound & (fit.votes >= VOTES)
 
 

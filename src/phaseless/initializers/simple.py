@@ -38,11 +38,14 @@ class ConstantOr:
     other: Callable[[Problem, np.random.Generator], Array]
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
-        z = self.other(problem, rng)
-        constant = problem.to_z(np.ones((len(z), len(problem.frame.seen)))).astype(z.dtype)
-        constant /= each(norms(constant) + 1e-30, z)
-        better = problem.residual(constant) < problem.residual(z)
-        return np.where(better[:, None, None], constant + 0.02 * problem.random(rng), z)
+        z = problem.to_z(np.ones((len(problem.y), len(problem.frame.seen)))).astype(problem.dtype)
+        z = z / each(norms(z) + 1e-30, z) + 0.02 * problem.random(rng)
+        residual = problem.residual(z)
+        if (poor := residual**2 > problem.spread).any():  # a random z would leave twice that
+            part = problem.take(poor)
+            other = self.other(part, rng)
+            z[poor] = np.where(each(part.residual(other) < residual[poor], z), other, z[poor])
+        return z
 
 
 def starting_at(x: Array) -> Callable[[Problem, np.random.Generator], Array]:

@@ -15,6 +15,7 @@ from phaseless import losses
 from phaseless.arrays import Array, each, flat_real, norms
 from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.base import Method, State, StoppingRule
+from phaseless.methods.preconditioners import Preconditioner, weak_modes
 from phaseless.problem import Problem
 
 Sweep: TypeAlias = Callable[[Problem, Array, Pointwise], tuple[Array, Array]]
@@ -33,6 +34,7 @@ class QuasiNewton(State):
     triangle: Array  # the inverse of triu(steps @ changes.T)
     scale: Array  # of the inverse Hessian outside the memory
     nominal: Array  # that scale for a Gaussian A
+    preconditioner: Preconditioner | None
     trust: Array | None = None  # shortens the steps of systems that have just failed one
 
     @property
@@ -64,6 +66,7 @@ class LBFGS(Method):
 
     steady: bool = False
     """Keep the scale of a Gaussian A while the steps bear it out, as conjugate gradients would."""
+    preconditioner: Preconditioner | None = None
     rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> QuasiNewton:
@@ -80,7 +83,10 @@ class LBFGS(Method):
         z, rss, gradient = _evaluate(self.sweep, problem, stage, lever, point)
         history = steps, changes, np.zeros((k, memory), real), triangle
         descent = scale[:, None] * gradient
-        return QuasiNewton(z, rss, stage, lever, point, gradient, descent, *history, scale, scale)
+        preconditioner = weak_modes(problem) if problem.modes > 1 else self.preconditioner
+        return QuasiNewton(
+            z, rss, stage, lever, point, gradient, descent, *history, scale, scale, preconditioner
+        )
 
     def step(self, problem: Problem, state: QuasiNewton, iteration: int) -> QuasiNewton:
         steps, changes, triangle = state.steps, state.changes, state.triangle
@@ -120,8 +126,8 @@ class LBFGS(Method):
 
         along = np.matvec(triangle, np.matvec(steps, gradient))
         descent = gradient - np.vecmat(along, changes)
-        if problem.modes > 1:
-            _favour_weak_modes(problem, state, descent, change)
+        if state.preconditioner is not None:
+            _precondition(problem, state, descent, change)
         descent *= scale[:, None]
         along *= state.curvatures
         along -= np.matvec(changes, descent)
@@ -133,19 +139,15 @@ class LBFGS(Method):
         return _Descended(goal**2 * problem.m / 2, goal, self.slack, state.rss)
 
 
-def _favour_weak_modes(problem: Problem, state: QuasiNewton, descent: Array, change: Array) -> None:
-    """Precondition in place: the loss is as soft along a mode as that mode is weak.
-
-    The residual damps this for a mode that is still to be found (Zhang, Fattahi and Zhang 2021).
-    """
-    z = state.z if problem.origin is None else problem.origin
-    energies, axes = np.linalg.eigh(np.nan_to_num(z @ z.conj().mT))
-    damping = 0.3 * np.sqrt(state.rss / problem.m)[:, None] + 1e-6 * energies[:, -1:]
-    mix = ((axes * ((energies + damping) ** -0.75)[:, None]) @ axes.conj().mT).astype(problem.dtype)
-    width = flat_real(state.z).shape[1]
-    direction, last = (v[:, :width].view(problem.dtype).reshape(z.shape) for v in (descent, change))
-    gain = np.vecdot(flat_real(last), flat_real(mix @ last)) / norms(last) ** 2
-    direction[:] = mix @ direction / each(np.where(gain > 0, gain, mix[:, 0, 0].real), direction)
+def _precondition(problem: Problem, state: QuasiNewton, descent: Array, change: Array) -> None:
+    """In place, and scaled to leave the curvature of the last step as it was."""
+    assert state.preconditioner is not None
+    apply = state.preconditioner(state.z if problem.origin is None else problem.origin, state.rss)
+    shape, width = state.z.shape, flat_real(state.z).shape[1]
+    direction, last = (v[:, :width].view(problem.dtype).reshape(shape) for v in (descent, change))
+    gain = np.vecdot(flat_real(last), flat_real(apply(last))) / norms(last) ** 2
+    known = each(gain > 0, direction)
+    direction[:] = np.where(known, apply(direction) / each(gain, direction), direction)
 
 
 def _evaluate(

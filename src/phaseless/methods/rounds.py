@@ -7,13 +7,19 @@ import numpy as np
 from phaseless.arrays import Array
 from phaseless.methods import newton
 from phaseless.methods.lbfgs import LBFGS
+from phaseless.methods.loop import iterate
+from phaseless.methods.preconditioners import slow_twists
 from phaseless.methods.refinement import descend, minimise
+from phaseless.methods.reflections import RAAR
 from phaseless.metrics import relative_error
+from phaseless.operators import Operator
 from phaseless.operators.instrument import Instrument
 from phaseless.operators.joint import PER_FRAME, Joint
 from phaseless.problem import Problem
 
 _ROUNDS = 20, 40, 80, 160, 320, 640, 1280, 1280  # each as long as all before it
+_CLOSE = 3e-3
+_SHAKE = 60
 
 
 def _has_paid(residual: float, earlier: float, jointly: bool = False) -> bool:
@@ -22,19 +28,36 @@ def _has_paid(residual: float, earlier: float, jointly: bool = False) -> bool:
     return residual**2 < share * earlier**2
 
 
+def reflected(problem: Problem, z: Array, steps: int) -> Array:
+    return iterate(RAAR(0.9), problem, z, np.zeros(len(z)), steps)["z"]
+
+
 def _movement(problem: Problem, x: Array, earlier: Array) -> float:
     return float(relative_error(earlier[:, problem.frame.seen], x[:, problem.frame.seen]))
 
 
-def settle(problem: Problem, x: Array, tol: float, until: float = 0) -> tuple[Array, float, bool]:
+def settle(
+    operator: Operator, problem: Problem, x: Array, tol: float, until: float = 0
+) -> tuple[Array, float, bool]:
     """x, how far the last round moved it, and whether the loss has stopped falling.
 
     It also returns at a residual below `until`.
     """
     z, goal, residual = problem.to_z(x), np.full(1, tol / 10), np.full(1, np.inf)
-    anchor, method = z, LBFGS(memory=10, slack=1e-6)
+    twists = None
+    if (reach := operator.reach()) is not None and problem.dtype.kind == "c":
+        twists = slow_twists(problem, operator.input_shape, reach)
+    chances = 0 if reach is None else 2
+    anchor, method = z, LBFGS(memory=10, slack=1e-6, preconditioner=twists)
     for round_, steps in enumerate(_ROUNDS, 1):
         end = descend(problem, z, goal, steps, lambda *stage: method, residual)
+        while chances and max(residual[0] / 3, 3 * tol) < end.residual[0] < _CLOSE:
+            # So close a fit, and so slow: a patch of x is caught, which reflections can free.
+            shaken = descend(
+                problem, reflected(problem, end.z, _SHAKE), goal, 80, lambda *stage: method
+            )
+            chances -= bool(shaken.residual[0] > 0.7 * end.residual[0])
+            end = min(end, shaken, key=lambda end: end.residual[0])
         x, earlier = problem.to_x(end.z), x
         finished = end.finished[0] or not _has_paid(end.residual[0], residual[0])
         z, residual = end.z, end.residual

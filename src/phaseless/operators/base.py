@@ -58,6 +58,8 @@ class Operator(ABC):
     portable = False
     """Its blocks keep to what `backends.device_array` offers, and so can run on a device."""
 
+    blockwise = True
+    """Its blocks take x as `apply` does, with no transform around them."""
     grain = 0
     """If not 0, a block may be any run of rows between multiples of this."""
     takes_real = False
@@ -251,6 +253,10 @@ class Operator(ABC):
         """The entries of x that are of interest, if the others are only padding."""
         return None
 
+    def reach(self) -> Array | None:
+        """If each frame sees only a part of x: the spread of its light along each axis."""
+        return None
+
     def restricted(self, rows: Array) -> "Operator | None":
         """With the other rows set to zero, if the operator has a way of its own to do so."""
         return None
@@ -316,6 +322,7 @@ class Wrapper(Operator):
         self.operator = operator
         self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
         self.dtype, self.threaded, self.states = operator.dtype, operator.threaded, operator.states
+        self.blockwise = operator.blockwise
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         return self.operator.blocks(vectors)

@@ -10,7 +10,6 @@ from phaseless.arrays import Array
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.convert import as_operator
-from phaseless.operators.dense import Dense
 
 
 class _Combined(Operator):
@@ -46,6 +45,11 @@ class Stacked(_Combined):
         self.diagonal_gram = all(
             p.diagonal_gram and p.in_own_basis()[1] is None for p in self.parts
         )
+        # Whether the parts' own blocks can be used as they are.
+        kinds = {(part.is_complex, part.states) for part in self.parts}
+        self._by_blocks = all(part.blockwise for part in self.parts) and len(kinds) == 1
+        grains = {part.grain for part in self.parts}
+        self.grain = grains.pop() if self._by_blocks and len(grains) == 1 else 0
 
     @cached_property
     def _owners(self) -> list[tuple[Operator, int]]:
@@ -54,11 +58,9 @@ class Stacked(_Combined):
             (p, stop - p.shape[0]) for p, stop in zip(self.parts, self._edges.tolist(), strict=True)
         ]
 
-    @cached_property
-    def _by_blocks(self) -> bool:
-        """Whether the parts' own blocks can be used as they are."""
-        plain = (type(p).apply in (Operator.apply, Dense.apply) for p in self.parts)
-        return all(plain) and len({(p.is_complex, p.states) for p in self.parts}) == 1
+    @property
+    def row_work(self) -> float:
+        return min(part.row_work for part in self.parts)
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         if not self._by_blocks:

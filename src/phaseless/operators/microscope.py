@@ -20,6 +20,7 @@ from phaseless.operators.optics import (
 class Microscope(Instrument):
     """Solvers work on a twin whose unknown is the spectrum, where AᴴA is about diagonal."""
 
+    blockwise = False
     fourier: Fourier | None
     grid: list[Array]  # frequencies of a window, in cycles a pixel
     aperture: Array

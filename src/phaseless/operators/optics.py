@@ -31,6 +31,12 @@ def shift_slope(spectra: Array, back: Array, grid: Sequence[Array]) -> Array:
     return np.column_stack([turning.sum(axis=2 - i) @ grid[i].ravel() for i in range(2)])
 
 
+def spread(light: Array) -> Array:
+    """The standard deviation of a picture's light along each axis, in pixels."""
+    places, shares = np.indices(light.shape).reshape(light.ndim, -1), light.ravel() / light.sum()
+    return np.sqrt((places - (places @ shares)[:, None]) ** 2 @ shares)
+
+
 def frame_shape(shape: Any) -> Shape:
     sizes = as_shape(shape, "shape")
     if len(sizes) != 2:

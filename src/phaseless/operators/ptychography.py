@@ -23,6 +23,7 @@ from phaseless.operators.optics import (
     positive,
     ramps,
     shift_slope,
+    spread,
     warn_undersampled,
 )
 
@@ -166,6 +167,9 @@ class Ptychography(Instrument):
             abs2(windows - np.roll(windows, 1, axis)) + 0.01 * abs2(windows) for axis in (1, 2)
         )
         return np.column_stack([np.sum(light * step, axis=(1, 2)) for step in steps])
+
+    def reach(self) -> Array:
+        return spread(abs2(self._probe(np.dtype(complex))).sum(axis=(0, 1)))
 
     def guessed(self, y: Array, used: Array) -> tuple[Instrument, Collection[str]]:
         """The mean frame, with a flat phase, sent back to the object."""

@@ -12,7 +12,7 @@ from phaseless.backends.fourier import transform
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
-from phaseless.operators.optics import finite, warn_undersampled
+from phaseless.operators.optics import finite, spread, warn_undersampled
 
 _STEPS = 32  # of the start, each time that it has moved on
 
@@ -95,6 +95,9 @@ class ShortTimeFourier(Operator):
     def column_energy(self, weight: Array) -> Array:
         shares = self.per_row(weight).reshape(self.output_shape).sum(axis=1)
         return self._overlap_add(np.outer(shares, abs2(self.window)))[self._signal]
+
+    def reach(self) -> Array:
+        return spread(abs2(self.window))
 
     def restricted(self, rows: Array) -> Self:
         return self

@@ -13,7 +13,11 @@ import psutil
 from benchmarks.timing import median_times, seconds, show
 from phaseless import simulate, solve
 from phaseless.backends.cluster import connected
-from phaseless.operators.partitioned import Slabs
+from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import cores
+from phaseless.losses.least_squares import amplitude_rule
+from phaseless.operators import as_operator
+from phaseless.operators.slabs import Slabs
 
 COLUMNS = ("work", "time", "outcome", "target")
 ROWS, UNKNOWNS = 100_000, 10_000
@@ -80,12 +84,17 @@ def from_disk(kind):
 
     with h5py.File(path) as file:
         A = Slabs(file["A"]) if "slabs" in kind else mapped(path, offset)
-        (plain,), began = median_times(read, repeats=3), time.perf_counter()
+        began = time.perf_counter()
         result, peak = with_peak(lambda: solve(A, y, tol=1e-5, memory_limit="1 GB"))
-    took = time.perf_counter() - began
+        took, operator = time.perf_counter() - began, as_operator(A)
+        with cores():
+            stage = Pointwise(amplitude_rule, y[None])
+            sweep, plain = median_times(
+                lambda: operator.sweep(x[None, None], stage), read, repeats=3
+            )
     outcome = (
-        f"error {result.error(x):.0e}, {peak / 1e9:.2f} GB; a pass takes "
-        f"{took / result.passes / plain:.2f} × a plain read ({show(plain)}, cached)"
+        f"error {result.error(x):.0e}, {peak / 1e9:.2f} GB, {result.passes} passes; one takes "
+        f"{sweep / plain:.2f} × a plain read ({show(plain)}), and the whole solve {took / plain:.0f} ×"
     )
     return show(took), outcome, "1.5 GB, 1.3 ×"
 
@@ -146,15 +155,9 @@ def clustered(problem):
     times = []
     for workers in (1, 2):
         with connected(None, workers) as client:
-            solve(
-                local[:8000, :1000],
-                y[:8000, ..., :40] if y.ndim > 1 else y[:8000],
-                client=client,
-                max_iter=2,
-            )
-            began = time.perf_counter()
-            result = solve(A[workers], y, tol=1e-5, client=client)
-            times.append(time.perf_counter() - began)
+            work = partial(solve, A[workers], y, tol=1e-5, client=client)
+            result = work()  # also loads the kernels, and touches the memory for the first time
+            times.append(np.median([seconds(work) for _ in range(3)]))
             trip = np.median(
                 [seconds(lambda: client.submit(int, pure=False).result()) for _ in range(30)]
             )

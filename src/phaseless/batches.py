@@ -1,7 +1,7 @@
 """The parts of a batch: solved here or on a cluster, and none twice if there is a checkpoint."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,10 +10,10 @@ from phaseless.answers import Answers, Model
 from phaseless.arrays import Array
 from phaseless.backends.threads import for_each, split
 from phaseless.diagnostics.verdict import Status
-from phaseless.job import GivenStart, Job
-from phaseless.measurements import Chunk
+from phaseless.initializers import Start
+from phaseless.job import GivenStart, Job, Plan
+from phaseless.measurements import Measurements
 from phaseless.monitor import Monitor
-from phaseless.operators.layout import Layout
 
 Work: TypeAlias = Callable[[Job, Array, Answers], Array | None]
 """Solves some systems into the answers. It may return some of them for a second look."""
@@ -62,7 +62,7 @@ def _here(
         group = tasks[first : first + width]
 
         def solve(task: tuple[np.random.Generator, Array], watched: Any = group[0]) -> Any:
-            monitor = job.monitor if task is watched else _unwatched(job)
+            monitor = job.monitor if task is watched else _unwatched(job, job.measurements)
             return task[1], work(replace(job, rng=task[0], monitor=monitor), task[1], answers)
 
         yield from for_each(solve, group)
@@ -71,66 +71,35 @@ def _here(
 def _spread(
     job: Job, answers: Answers, tasks: Tasks, work: Work, width: int
 ) -> Iterator[tuple[Array, Any]]:
-    cluster, measurements, guess = job.cluster, job.measurements, getattr(job.start, "guess", None)
+    cluster, start = job.cluster, job.start
     assert cluster is not None
-    absent: Any = None
-    bare = replace(
-        job, measurements=absent, monitor=_unwatched(job), cluster=None, journal=None, out=None
-    )
-    shared = cluster.share(
-        (bare if guess is None else replace(bare, start=absent), answers.model, work)
-    )
+    shared = cluster.share((job.plan, answers.model, work))
 
     def parcels() -> Iterator[tuple[Array, Any]]:
         for rng, systems in tasks:
             if job.monitor.stopped:
                 return
-            chunk = replace(measurements.chunk(systems), systems=np.arange(len(systems)))
-            whole = (
-                measurements.systems,
-                measurements.layout,
-                measurements.dtype,
-                measurements.sample,
-            )
-            excerpt = _Excerpt(*whole, chunk, measurements.contrast(systems))
-            yield systems, (shared, excerpt, rng, None if guess is None else guess[systems])
+            own = GivenStart(start.guess[systems]) if isinstance(start, GivenStart) else start
+            yield systems, (shared, job.measurements.excerpt(systems), own, rng)
 
-    for systems, (part, outcome) in cluster.stream(_on_worker, parcels()):
+    for systems, (part, tallies, outcome) in cluster.stream(_on_worker, parcels()):
         answers.put(systems, part)
+        for kind, counts in tallies.items():
+            job.measurements.tally(kind)[systems] = counts
         job.monitor.show_progress()
         yield systems, None if outcome is None else systems[outcome]
 
 
-def _unwatched(job: Job) -> Monitor:
-    return Monitor(job.measurements.layout, job.operator.input_shape, job.assumed.tol, None, False)
-
-
-@dataclass
-class _Excerpt:
-    """A worker's `Measurements`: one chunk, counted from 0, and the light of the whole batch."""
-
-    systems: int
-    layout: Layout
-    dtype: np.dtype[Any]
-    sample: tuple[Array, Array]
-    own: Chunk
-    contrasts: Array
-
-    def chunk(self, systems: Array) -> Chunk:
-        return self.own
-
-    def contrast(self, systems: Array) -> Array:
-        return self.contrasts[systems]
+def _unwatched(plan: Plan, measurements: Measurements) -> Monitor:
+    return Monitor(measurements.layout, plan.operator.input_shape, plan.assumed.tol, None, False)
 
 
 def _on_worker(
-    shared: tuple[Job, Model, Work], excerpt: Any, rng: np.random.Generator, guess: Array | None
-) -> tuple[Answers, Array | None]:
-    job, model, work = shared
-    job = replace(job, measurements=excerpt, rng=rng)
-    job = replace(
-        job, start=job.start if guess is None else GivenStart(guess), monitor=_unwatched(job)
-    )
-    systems = excerpt.own.systems
+    shared: tuple[Plan, Model, Work], excerpt: Measurements, start: Start, rng: np.random.Generator
+) -> tuple[Answers, dict[str, Array], Array | None]:
+    plan, model, work = shared
+    monitor, systems = _unwatched(plan, excerpt), np.arange(len(excerpt.values))
+    job = Job(**vars(plan), measurements=excerpt, start=start, rng=rng, monitor=monitor)
     answers = Answers.blank(job, model, len(systems))
-    return answers, work(job, systems, answers)
+    outcome = work(job, systems, answers)
+    return answers, excerpt.tallies, outcome

@@ -104,10 +104,10 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any]) -> Job:
     given = not (init is None or (isinstance(init, str) and init == "auto"))
     if not given and method is None and rank == 1 and operator.in_own_basis()[1] is not None:
         start = ConstantOr(start)
-    choices = method, start, given, refine, domain, knowledge, rank
+    choices = method, given, refine, domain, knowledge, rank, assumed, max_iter
     settings = {name: plain(value) for name, value in options.items()} | {"tol": float(tol)}
-    running = assumed, max_iter, rng, monitor, settings, venue.device, venue.cluster
-    return Job(operator, prepared, measurements, *choices, *running)
+    running = measurements, start, rng, monitor, venue.cluster
+    return Job(operator, prepared, *choices, settings, venue.device, *running)
 
 
 def _checked_knowledge(prior: Any, operator: Operator, method: Method | None) -> Knowledge:

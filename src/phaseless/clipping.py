@@ -1,11 +1,27 @@
 """Where a detector ran out of range."""
 
+from typing import Any
+
 import numpy as np
 
 from phaseless.arrays import Array
 
 
-def pile_up(y: Array, type_limit: float | None) -> tuple[float | None, bool]:
+def find_clipping(y: Array, dtype: np.dtype[Any]) -> tuple[Array | None, float | None]:
+    """Flags of the markers, which mean nothing; and the ceiling, which means "at least this".
+
+    y holds the values of a `dtype`, as floats, and 0 where it is not used.
+    """
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else None
+    marks = [limits.min] if limits is not None and limits.min and y.min() == limits.min else []
+    ceiling, is_marker = _pile_up(y, None if limits is None else float(limits.max))
+    if is_marker:
+        marks.append(ceiling)  # type: ignore[arg-type]
+        ceiling, _ = _pile_up(np.where(y == ceiling, 0, y), None)
+    return np.isin(y, marks) if marks else None, ceiling
+
+
+def _pile_up(y: Array, type_limit: float | None) -> tuple[float | None, bool]:
     """The largest value, if it is a ceiling; and whether a gap sets it apart as a marker."""
     top = y.max()
     at_top = y == top

@@ -1,6 +1,6 @@
 """One call of `solve`, checked and ready."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Protocol
 
 import numpy as np
@@ -38,12 +38,12 @@ class Sink(Protocol):
 
 
 @dataclass(frozen=True)
-class Job:
+class Plan:
+    """What holds for every part of a batch."""
+
     operator: Operator  # as the user gave it
     prepared: Prepared
-    measurements: Measurements
     method: Method | None  # None for the default strategy
-    start: Start
     start_is_given: bool
     refine: tuple[str, ...]  # with a probe that was not given
     domain: str
@@ -51,13 +51,23 @@ class Job:
     rank: int | None  # None to find it; for a stack of matrices, 0 if its systems share nothing
     assumed: Assumptions
     max_iter: int | None
+    settings: dict[str, Any]  # the options, as plain values
+    device: Device | None
+
+
+@dataclass(frozen=True)
+class Job(Plan):
+    measurements: Measurements
+    start: Start
     rng: np.random.Generator
     monitor: Monitor
-    settings: dict[str, Any]  # the options, as plain values
-    device: Device | None = None
     cluster: Cluster | None = None  # that takes the parts of a batch
     journal: Journal | None = None
     out: Sink | None = None
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(*(getattr(self, field.name) for field in fields(Plan)))
 
     def budget(self) -> Budget:
         left = 0 if self.monitor.stopped else np.inf if self.max_iter is None else self.max_iter

@@ -1,6 +1,7 @@
 """y as the user gives it, checked, and served to the solver in clean chunks."""
 
 from collections import Counter
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,10 @@ from phaseless.arrays import Array, is_single, numeric
 from phaseless.backends import memory
 from phaseless.backends.stored import StoredStack, is_stored, is_too_large
 from phaseless.backends.threads import lanes, split_evenly
-from phaseless.clipping import pile_up
+from phaseless.clipping import find_clipping
 from phaseless.errors import InputError
 from phaseless.operators import Operator
-from phaseless.operators.layout import placement
+from phaseless.operators.layout import Layout, placement
 
 _CHUNK = 1 << 20  # measurements in work at a time
 _BYTES_IN_WORK = 100  # for each of them
@@ -73,7 +74,7 @@ class Measurements:
         if self.weights is not None and np.min(weights) < 0:
             raise InputError("weights must not be negative: they are inverse variances.")
         self.dead_rows = self._dead_rows()
-        self._left_out: dict[str, Array] = {}
+        self.tallies: dict[str, Array] = {}
         self.rows = self._rows_in_use()
         if self.rows is not None and not self.rows.any():
             raise InputError(
@@ -135,9 +136,29 @@ class Measurements:
                 return None
         return rows
 
+    def excerpt(self, systems: Array) -> "Measurements":
+        """Some systems, counted from 0, to be sent away. `systems` and `sample` stay the batch's."""
+
+        def own(spread: Array | None) -> Any:
+            return None if spread is None else self._pick(spread, systems)
+
+        part = copy(self)
+        part.values, part.sample, part.tallies = (
+            np.array(_rows(self.values, systems)),
+            self.sample,
+            {},
+        )
+        part.layout, part.masks = Layout((len(systems),), leading=True), [*map(own, self.masks)]
+        part.background, part.weights = own(self.background), own(self.weights)
+        return part
+
+    def tally(self, kind: str) -> Array:
+        """For each system, how many of its entries are special in this way."""
+        return self.tallies.setdefault(kind, np.zeros(self.values.shape[0], np.int32))
+
     def irregularities(self) -> Counter[str]:
         """How many entries were found to be special, by kind."""
-        return +Counter({kind: int(counts.sum()) for kind, counts in self._left_out.items()})
+        return +Counter({kind: int(counts.sum()) for kind, counts in self.tallies.items()})
 
     def _chosen(self, systems: Array) -> Array | None:
         flags = [self._pick(mask, systems) for mask in self.masks]
@@ -154,8 +175,7 @@ class Measurements:
     def _count(self, entries: Array, systems: Array, kind: str) -> bool:
         if not entries.any():
             return False
-        counts = self._left_out.setdefault(kind, np.zeros(self.systems, np.int32))
-        counts[systems] = entries.sum(axis=1)
+        self.tally(kind)[systems] = entries.sum(axis=1)
         return True
 
     def _leave_out(
@@ -168,17 +188,11 @@ class Measurements:
     def _clipping(
         self, y: Array, used: Array | None, systems: Array
     ) -> tuple[Array | None, Array | None]:
-        """Tell clipped values, which mean "at least this", from markers, which mean nothing."""
-        ceiling, integer = self.saturation, self.dtype.kind in "iu"
+        ceiling = self.saturation
         if _is(ceiling, "auto"):
-            limits = np.iinfo(self.dtype) if integer else None
-            if limits is not None and limits.min and y.min() == limits.min:
-                used = self._leave_out(used, y == limits.min, systems, "detector markers")
-            ceiling, is_marker = pile_up(y, None if limits is None else float(limits.max))
-            if is_marker:
-                used = self._leave_out(used, y == ceiling, systems, "detector markers")
-                y[y == ceiling] = 0
-                ceiling, _ = pile_up(y, None)
+            markers, ceiling = find_clipping(y, self.dtype)
+            if markers is not None:
+                used, y[markers] = self._leave_out(used, markers, systems, "detector markers"), 0
         if ceiling is None or not self._count(censored := y >= ceiling, systems, "clipped"):
             return used, None
         y[censored] = ceiling

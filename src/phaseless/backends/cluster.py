@@ -54,7 +54,8 @@ class Cluster:
         there = {"workers": [worker], "allow_other_workers": True}
         library = library_of(source)
         if library == "dask":
-            return self.submit(build, self.client.compute(source[rows], **there), **there)
+            piece = source[rows].rechunk(-1).to_delayed().item()  # an array would be copied
+            return self.submit(build, self.client.compute(piece, **there), **there)
         if library != "zarr":
             source, rows = np.asarray(source[rows]), slice(None)
         return self.submit(_built, build, source, rows, **there)

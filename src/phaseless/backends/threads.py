@@ -7,8 +7,9 @@ BLAS is held to one thread, and the pool uses as many as BLAS was allowed.
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -110,24 +111,24 @@ def cores(wanted: bool = True) -> Iterator[int]:
         held.release()
 
 
+def _in_lane(work: Callable[[T], R], item: T) -> R:
+    _lane.busy = True
+    try:
+        return work(item)
+    finally:
+        _lane.busy = False
+
+
 def in_lanes(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     """Give each core one run of `items`. Results come in order, so that sums are repeatable."""
     if len(items) == 1 or _lane.busy:
         return [work(items)]
-
-    def run(lane: Sequence[T]) -> R:
-        _lane.busy = True
-        try:
-            return work(lane)
-        finally:
-            _lane.busy = False
-
     with cores() as count:
         _cores.clear(much_work=len(items) >= 8)
         first, *others = (items[part] for part in split(len(items), count))
-        futures = [_cores.pool.submit(copy_context().run, run, lane) for lane in others]
+        futures = [_cores.pool.submit(copy_context().run, _in_lane, work, lane) for lane in others]
         try:
-            return [run(first), *(future.result() for future in futures)]
+            return [_in_lane(work, first), *(future.result() for future in futures)]
         finally:
             wait(futures)
 
@@ -136,6 +137,18 @@ def for_each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`map`, on all cores."""
     runs = in_lanes(lambda lane: [work(item) for item in lane], items)
     return [result for run in runs for result in run]
+
+
+def streamed(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` for work that may wait for a disk: one more runs than there are cores."""
+    width = lanes() + 1
+    with ThreadPoolExecutor(width, thread_name_prefix=_NAME) as pool:
+        running: deque[Future[R]] = deque()
+        for item in items:
+            running.append(pool.submit(copy_context().run, _in_lane, work, item))
+            if len(running) > width:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def split(stop: int, parts: int, start: int = 0) -> list[slice]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, floating, is_single, numeric
-from phaseless.clipping import pile_up
+from phaseless.clipping import find_clipping
 from phaseless.errors import InputError, choose
 from phaseless.operators.layout import placement
 
@@ -178,19 +178,13 @@ def _averaged(frames: Array, raw: Array, name: str) -> Array:
 
 def _with_clipped(lost: Array, y: Array, saturation: Any) -> Array:
     """Once the values are changed, `solve` can no longer see where the camera ran out of range."""
-    limits = np.iinfo(y.dtype) if y.dtype.kind in "iu" else None
-    lost = lost | (y == limits.min if limits is not None and limits.min else False)
     if saturation is None:
         return lost
     if isinstance(saturation, int | float):
         return lost | (y >= saturation)
     choose("saturation", saturation, {"auto": True})
-    for limit in (None if limits is None else float(limits.max), None):
-        ceiling, is_marker = pile_up(np.where(lost, 0.0, y).astype(float), limit)
-        lost |= y == ceiling
-        if not is_marker:
-            break
-    return lost
+    markers, ceiling = find_clipping(np.where(lost, 0, y).astype(float), y.dtype)
+    return lost | (y == ceiling) | (markers is not None and markers)
 
 
 def _response(flat: Array) -> Array:

@@ -11,7 +11,7 @@ from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
 from phaseless.operators.functions import Functions
 from phaseless.operators.matrix_stack import MatrixStack
-from phaseless.operators.partitioned import Slabs
+from phaseless.operators.slabs import Slabs
 from phaseless.operators.sparse import Sparse
 
 

@@ -2,25 +2,20 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.backends import memory
 from phaseless.backends.pointwise import Pointwise
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
 
-_SLAB = 24 << 20  # bytes; the allocator hands larger blocks back, and must fault them in again
-
 
 class Partitioned(Operator):
     threaded = True
-    parts: Sequence[slice]
 
     def __init__(self, source: Any) -> None:
         if len(source.shape) != 2 or 0 in source.shape or source.dtype.kind not in "biufc":
@@ -30,9 +25,16 @@ class Partitioned(Operator):
 
     @abstractmethod
     def each(
-        self, work: Callable[..., Any], shared: Sequence[Any], *long: Array | None
+        self,
+        work: Callable[..., Any],
+        shared: Sequence[Any],
+        *long: Array | None,
+        rows: slice | None = None,
     ) -> Iterator[Any]:
-        """`work(part, *shared, *long)` for each part in turn, with `long` cut to its rows."""
+        """`work(part, *shared, *long)` for each part in turn, with `long` cut to its rows.
+
+        `rows` is one of the `subsets`, if there are any.
+        """
 
     def apply(self, z: Array) -> Array:
         return np.concatenate(list(self.each(Dense.apply, [z])), axis=-1)
@@ -46,12 +48,13 @@ class Partitioned(Operator):
         return self._staged(_sweep, [z], stage)
 
     def _staged(
-        self, work: Any, shared: list[Array], stage: Pointwise, *more: Array
+        self, work: Any, shared: list[Any], stage: Pointwise, *more: Array
     ) -> tuple[Array, Array]:
         long = (getattr(stage, name) for name in _LONG)
+        shared = [stage.rule, stage.parameters, *shared]
         g: Any = 0
         sums: Any = 0
-        for own, own_sums in self.each(work, [stage.rule, stage.parameters, *shared], *more, *long):
+        for own, own_sums in self.each(work, shared, *more, *long, rows=stage.rows):
             g, sums = g + own, sums + own_sums
         return g, sums
 
@@ -89,31 +92,3 @@ def _backproject(part: Dense, rule: Any, parameters: Any, u: Array, *long: Any) 
 
 def cut(array: Array | None, rows: slice) -> Array | None:
     return None if array is None else np.ascontiguousarray(array[..., rows])
-
-
-class Slabs(Partitioned):
-    """An HDF5, Zarr or Dask array. The next slab is read while this one is worked on."""
-
-    def __init__(self, source: Any) -> None:
-        super().__init__(source)
-        (m, n), self.source = self.shape, source
-        row = n * self.dtype.itemsize
-        # A chunk of the file is read whole, whichever of its rows are wanted.
-        chunk = (getattr(source, "chunksize", None) or getattr(source, "chunks", None) or [1])[0]
-        height = max(int(min(_SLAB, memory.available() / 8)) // row // chunk, 1) * chunk
-        memory.require(3 * min(height, m) * row, f"Reading A in its chunks of {chunk} rows")
-        self.parts = [slice(top, min(top + height, m)) for top in range(0, m, height)]
-
-    def each(
-        self, work: Callable[..., Any], shared: Sequence[Any], *long: Array | None
-    ) -> Iterator[Any]:
-        def read(rows: slice) -> Dense:
-            return Dense(np.asarray(self.source[rows]))
-
-        with ThreadPoolExecutor(1, thread_name_prefix="phaseless-reader") as reader:
-            coming = reader.submit(read, self.parts[0])
-            for rows, following in zip(self.parts, [*self.parts[1:], None], strict=True):
-                part = coming.result()
-                if following is not None:
-                    coming = reader.submit(read, following)
-                yield work(part, *shared, *(cut(array, rows) for array in long))

@@ -27,7 +27,11 @@ class Shards(Partitioned):
         self._sent: dict[int, tuple[Array, list[Any]]] = {}
 
     def each(
-        self, work: Callable[..., Any], shared: Sequence[Any], *long: Array | None
+        self,
+        work: Callable[..., Any],
+        shared: Sequence[Any],
+        *long: Array | None,
+        rows: slice | None = None,
     ) -> Iterator[Any]:
         own = zip(self._shards, *map(self._beside_shards, long), strict=True)
         futures = [self.cluster.submit(work, shard, *shared, *more) for shard, *more in own]

@@ -11,7 +11,6 @@ from phaseless.backends.devices import named_device
 from phaseless.backends.pointwise import Pointwise
 from phaseless.losses.least_squares import amplitude_rule
 from phaseless.operators import Dense
-from phaseless.operators.on_device import on_device
 
 COLUMNS = ("work", "time", "outcome", "target on an H100")
 
@@ -30,7 +29,7 @@ def rows(options):
 def sweep(device):
     A = np.random.default_rng(0).random((32_000, 8_000), np.float32)
     there, z = device.upload(A), np.ones((1, 1, A.shape[1]), np.float32)
-    operator, stage = on_device(Dense(A), device), Pointwise(amplitude_rule, A[None, :, 0].copy())
+    operator, stage = Dense(A).on(device), Pointwise(amplitude_rule, A[None, :, 0].copy())
     ours, read = median_times(lambda: operator.sweep(z, stage), lambda: float(device.xp.sum(there)))
     return show(ours), f"{read / ours:.0%} of the speed of summing it", "70%"
 

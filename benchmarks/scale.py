@@ -94,7 +94,7 @@ def from_disk(kind):
             )
     outcome = (
         f"error {result.error(x):.0e}, {peak / 1e9:.2f} GB, {result.passes} passes; one takes "
-        f"{sweep / plain:.2f} × a plain read ({show(plain)}), and the whole solve {took / plain:.0f} ×"
+        f"{sweep / plain:.2f} × a plain read ({show(plain)})"
     )
     return show(took), outcome, "1.5 GB, 1.3 ×"
 

@@ -13,7 +13,6 @@ from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
 from phaseless.operators import Operator
 from phaseless.operators.coordinates import DiagonalInSpectrum
-from phaseless.operators.on_device import on_device
 from phaseless.problem import Problem
 
 
@@ -37,8 +36,7 @@ class Model:
         self, job: Job, frame: Frame, chunk: Chunk, budget: Budget, double: bool = False
     ) -> Problem:
         if job.device is not None:
-            fast, exact = (on_device(A, job.device) for A in (frame.fast, frame.exact))
-            frame = replace(frame, fast=fast, exact=exact)
+            frame = replace(frame, fast=frame.fast.on(job.device), exact=frame.exact.on(job.device))
         meter = Meter(chunk.systems, budget)
         meter.passes += frame.passes
         problem = Problem.pose(frame, chunk, self.real, self.modes(job), meter, double)

@@ -59,6 +59,8 @@ def flat_real(z: Array) -> Array:
 
 def norms(z: Array) -> Array:
     """The norm of each system's entries."""
+    if not isinstance(z, np.ndarray):  # on a device
+        return np.linalg.norm(z.reshape(len(z), -1), axis=1)
     flat = flat_real(z)
     return np.sqrt(np.vecdot(flat, flat))
 

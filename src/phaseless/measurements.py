@@ -137,7 +137,7 @@ class Measurements:
         return rows
 
     def excerpt(self, systems: Array) -> "Measurements":
-        """Some systems, counted from 0, to be sent away. `systems` and `sample` stay the batch's."""
+        """Some systems, counted from 0, to be sent away. `systems` is still the batch's."""
 
         def own(spread: Array | None) -> Any:
             return None if spread is None else self._pick(spread, systems)

@@ -1,5 +1,6 @@
 """What a method works on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -120,7 +121,7 @@ class Problem:
         return bool(self.used.min() < (3.5 if self.parts == 1 else 1.95) * self.unknowns)
 
     @cached_property
-    def subsets(self) -> tuple[slice, ...]:
+    def subsets(self) -> Sequence[slice]:
         """Runs of rows that are worth a step each; none unless equations are ample."""
         if self.modes > 1 or self.nonnegative or self.is_scarce:
             return ()
@@ -234,11 +235,9 @@ class Problem:
         return z + 0j if z.dtype.kind != "c" and self.frame.fast.is_complex else z
 
     def _narrowed(self, g: Array) -> Array:
-        return (
-            g
-            if g.dtype == self.dtype
-            else np.ascontiguousarray(g if self.dtype.kind == "c" else g.real, self.dtype)
-        )
+        if g.dtype == self.dtype:
+            return g
+        return np.ascontiguousarray((g if self.dtype.kind == "c" else g.real).astype(self.dtype))
 
     def to_x(self, z: Array) -> Array:
         """Estimates (systems, entries of x) in the user's units, with the modes if separate."""

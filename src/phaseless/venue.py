@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Shape
+from phaseless.arrays import Shape, is_foreign
 from phaseless.backends import memory
 from phaseless.backends.cluster import Cluster
 from phaseless.backends.devices import Device, home_of, named_device
@@ -14,9 +14,11 @@ from phaseless.backends.stored import is_stored, is_too_large
 from phaseless.errors import InputError
 from phaseless.measurements import Measurements
 from phaseless.operators import Dense, MatrixStack, Operator, as_operator
+from phaseless.operators.resident import Resident
 from phaseless.operators.shards import Shards
 
 _FEW = 16  # systems, which one product serves about as fast as one
+_RESIDENT = 1 << 24  # entries
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Venue:
             device = None if home is None or home.is_host else home
         else:
             device = None if device == "cpu" else named_device(device)
+        if client is None and device is not None and _is_large_matrix(A):
+            return Venue(Resident.of(A, device), device, None)
         if client is None:
             return Venue(as_operator(A, y_shape), device, None)
         if device is not None:
@@ -50,6 +54,12 @@ class Venue:
                 "dense matrix. Leave client out for this problem."
             )
         return Venue(operator, None, cluster)
+
+
+def _is_large_matrix(A: Any) -> bool:
+    """A small one is set up sooner on the host."""
+    is_array = type(A) in (np.ndarray, np.memmap) or is_foreign(A)
+    return is_array and A.ndim == 2 and prod(A.shape) >= _RESIDENT
 
 
 def require_room(

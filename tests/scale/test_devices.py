@@ -75,10 +75,23 @@ def test_every_operator_gives_numpys_answer(name, library, downloads):
     assert result.error(solve(A, y, tol=1e-6).x) < 1e-5
 
 
-def test_a_pass_brings_back_only_the_gradient_and_its_sums(downloads):
+def test_a_sweep_waits_for_the_device_once(downloads):
     A, x, y = gaussian()
-    result = assert_recovers(A, y, x, 1e-5, device="torch:cpu", tol=1e-5)
-    assert set(downloads) == {2, len(x)} and len(downloads) <= 2 * result.passes
+    result = assert_recovers(A, y, x, 1e-5, device="torch:cpu", tol=1e-5, init="optimal")
+    sums, gradient = downloads.count(2), downloads.count(len(x) + 2)
+    assert sums and gradient and gradient + sums / 4 <= result.passes
+    assert len(downloads) - sums - gradient <= sums / 4 + 1  # z, after each pass by subsets
+
+
+@pytest.mark.parametrize("kind", ["real", "complex", "sign", "binary"])
+@pytest.mark.parametrize("library", [torch, strict, np])
+def test_a_large_matrix_stays_on_its_device(kind, library, downloads, monkeypatch):
+    monkeypatch.setattr("phaseless.venue._RESIDENT", 0)
+    A = simulate.matrix(2400, 300, kind, rng=1)
+    x = simulate.signal(300, "complex" if kind == "complex" else "real", rng=2)
+    options = {} if library is strict else {"device": "torch:cpu"}
+    assert_recovers(library.asarray(A), library.asarray(abs(A @ x) ** 2), x, 1e-9, **options)
+    assert (A.size in downloads) == (kind == "binary")  # which must be whitened
 
 
 @pytest.mark.parametrize("device", [None, "torch:cpu"])

@@ -131,6 +131,10 @@ def _concatenate(like: DeviceArray, parts: Any, axis: int = 0) -> DeviceArray:
     return like.like(like.xp.concat([like.native(p, _common(parts)) for p in parts], axis=axis))
 
 
+def _norm(like: DeviceArray, values: DeviceArray, axis: int) -> DeviceArray:
+    return like.like(like.xp.linalg.vector_norm(values.data, axis=axis))
+
+
 def _roll(like: DeviceArray, values: DeviceArray, shift: Any, axis: Any) -> DeviceArray:
     return like.like(like.xp.roll(values.data, tuple(shift), axis=tuple(axis)))
 
@@ -147,6 +151,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.ascontiguousarray: lambda like, values: values.reshape(-1).reshape(values.shape),
     np.concatenate: _concatenate,
     np.roll: _roll,
+    np.linalg.norm: _norm,
     np.ndim: lambda like, values: values.ndim,
     sliding_window_view: _windows,
 }

@@ -16,7 +16,7 @@ from llvmlite import ir
 from numba.extending import intrinsic, register_jitable
 
 from phaseless.arrays import Array
-from phaseless.backends.pointwise import Pointwise, Rule
+from phaseless.backends.pointwise import Pointwise, Rule, linear_rule
 
 # Full fastmath would let the compiler assume that NaN never occurs.
 _OPTIONS: dict[str, Any] = {
@@ -87,10 +87,6 @@ def _backproject(matrix: Array, top: int, products: Array, out: Array) -> None:
             for i in range(min(_STRIP, width - left)):
                 j = max(left, 0) + i
                 out[v, j] += p * real(a[j]) + q * real(b[j]) + r * real(c[j]) + s * real(d[j])
-
-
-def _linear(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
-    return target, target - target
 
 
 @cache
@@ -168,7 +164,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
 
 
 def _run(stage: Pointwise, like: Array, rows: slice, *operands: Array | None) -> Array:
-    kernel = _sweep_kernel(stage.rule or _linear, like.shape[1], 1 + (like.dtype.kind == "c"))
+    kernel = _sweep_kernel(stage.rule or linear_rule, like.shape[1], 1 + (like.dtype.kind == "c"))
     if stage.offset is not None:
         stage = stage._replace(offset=stage.offset.view(stage.offset.real.dtype))
     return kernel(*operands, rows.start, rows.stop, *stage[1:-1])

@@ -18,6 +18,11 @@ The same function runs on arrays, and compiles for numbers.
 COMPILE_FROM = 1 << 20
 
 
+def linear_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
+    """What kernels run where there is no rule."""
+    return target, target - target
+
+
 class Pointwise(NamedTuple):
     """A rule with its data. Without a rule, φ is the linear map u → target · u."""
 
@@ -30,6 +35,10 @@ class Pointwise(NamedTuple):
     row: Array | None = None  # (m,): passed on to the rule
     scale: Array | None = None  # (m,): stands for a scaling of the operator's rows
     rows: slice | None = None  # one of the operator's `subsets`: a sweep leaves the others out
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        return dict(zip(self._fields[1:-1], self[1:-1], strict=True))
 
     @property
     def span(self) -> slice:
@@ -54,6 +63,11 @@ class Pointwise(NamedTuple):
             from phaseless.backends import kernels
 
             return kernels.apply(self, u, rows)
+        if not isinstance(u, np.ndarray):
+            from phaseless.backends.cuda import launches
+
+            if launches.fuses(self, u):
+                return launches.apply(self, u, rows)
         sums = np.zeros((2, len(u)), like=u)
         scale = None if self.scale is None else self.scale[rows]
         field = u if scale is None else u * scale

@@ -80,11 +80,7 @@ class Prepared(Wrapper):
     @property
     def can_whiten(self) -> bool:
         m, n = self.core.shape
-        written_out = (
-            self.core.has_entries
-            or isinstance(self.core, Partitioned)
-            or m * n <= _LARGEST_EXPANSION
-        )
+        written_out = self.core.is_matrix or m * n <= _LARGEST_EXPANSION
         if self.core.diagonal_gram or self.states > 1:
             return False
         return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
@@ -125,7 +121,7 @@ class Prepared(Wrapper):
         matrix = (
             operator if isinstance(operator, Dense | Partitioned) else Dense(operator.to_matrix())
         )
-        if matrix is not operator:
+        if not operator.is_matrix:
             passes += n // 2
             self.generic = matrix.is_generic()  # now that the entries can be seen
         return replace(white_frame(matrix, real, vectors), passes=passes)

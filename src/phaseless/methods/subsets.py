@@ -62,16 +62,17 @@ class OrderedSubsets(Method):
         return Hesitant(z, np.full(k, np.inf), stage, np.transpose(counts), mean, chance, doubt)
 
     def step(self, problem: Problem, state: Hesitant, iteration: int) -> Hesitant:
-        z, doubt, parts = state.z, state.doubt, problem.parts
+        z, doubt, parts = problem.frame.fast.placed(state.z), state.doubt, problem.parts
         load = problem.unknowns / problem.used
         # Steps longer than the best for one subset make up for those that follow, as in SOR.
         near, far = parts * (1.05 + 0.8 * load), parts * 5 * load
         subsets = problem.subsets
         # The rows that have waited longest have most to say.
-        for turn in np.roll(np.arange(len(subsets)), -round(problem.meter.passes * len(subsets))):
+        first = round(problem.meter.passes * len(subsets))
+        for turn in ((first + i) % len(subsets) for i in range(len(subsets))):
             rows, count = subsets[turn], state.counts[:, turn]
             if problem.origin is None and doubt.max() > _FOUND:
-                z *= each(np.where(doubt > _FOUND, 1 / norms(z), 1), z)
+                z *= each(norms(z) ** (-1.0 * (doubt > _FOUND)), z)
             blur = doubt / (1 - doubt)
             gain = np.sqrt(1 + blur) / (1 - doubt * (1 - state.mean_amplitude))
             stage = state.stage._replace(parameters=parameters(problem, blur, gain, 1), rows=rows)
@@ -85,7 +86,7 @@ class OrderedSubsets(Method):
             doubt = np.minimum(misfit / state.chance, _MOST_DOUBT)
             if misfit.max() <= self.enough**2:
                 break
-        state.rss, state.doubt = misfit * problem.m, doubt
+        state.z, state.rss, state.doubt = np.asarray(z), misfit * problem.m, doubt
         return state
 
     def stopping_rule(self, problem: Problem, state: Hesitant, goal: Array) -> StoppingRule:

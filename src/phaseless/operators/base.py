@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
+from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import in_lanes, lanes, split
 from phaseless.operators.layout import Layout
@@ -37,6 +38,8 @@ class Operator(ABC):
     threaded = False
     """Blocks may run side by side, so the operator gains nothing from BLAS's own threads."""
 
+    is_matrix = False
+    """Its entries can be read, if only from a disk or a device."""
     has_entries = False
     """`to_matrix` costs nothing."""
 
@@ -83,14 +86,14 @@ class Operator(ABC):
         """Ranges of rows whose work on so many vectors stays in cache."""
         return [slice(0, self.shape[0])]
 
-    def subsets(self, vectors: int) -> tuple[slice, ...]:
+    def subsets(self, vectors: int) -> Sequence[slice]:
         """Runs of at least n rows, each of which a sweep can take alone, with all the cores."""
         m, n = self.shape
         if not self.grain:
             return ()
         grains = -(-max(n, _SUBSET_WORK / (self.row_work * vectors)) // self.grain)
         count = m // self.grain // (int(-(-grains // lanes())) * lanes())
-        return tuple(_in_grains(slice(0, m), self.grain, min(max(count, 2), _MOST_SUBSETS)))
+        return in_grains(slice(0, m), self.grain, min(max(count, 2), _MOST_SUBSETS))
 
     @property
     def row_work(self) -> float:
@@ -163,7 +166,7 @@ class Operator(ABC):
     def apply(self, z: Array) -> Array:
         """A on the last axis; the one before it grows by `states`."""
         stack, shape = z.reshape(-1, z.shape[-1]), (*z.shape[:-2], -1, self.shape[0])
-        blocks = self._blocks_for(len(stack), z)
+        blocks = self.blocks_for(len(stack), z)
         if blocks[0] == slice(0, self.shape[0]):
             return self.forward_block(stack, blocks[0]).reshape(shape)
         u = np.zeros((len(stack) * self.states, self.shape[0]), z.dtype, like=z)
@@ -209,16 +212,14 @@ class Operator(ABC):
                 self.adjoint_block(u, rows, out)
             return out.reshape(*lead, -1), sums
 
-        return add_lanes(
-            self._in_lanes(lane, self._blocks_for(vectors, like, stage and stage.rows))
-        )
+        return add_lanes(self._in_lanes(lane, self.blocks_for(vectors, like, stage and stage.rows)))
 
-    def _blocks_for(self, vectors: int, like: Array, rows: slice | None = None) -> Sequence[slice]:
+    def blocks_for(self, vectors: int, like: Array, rows: slice | None = None) -> Sequence[slice]:
         blocks = self.blocks(vectors)
         if rows is not None:
             count = len(blocks) * (rows.stop - rows.start) / self.shape[0]
             count = 1 if len(blocks) == 1 else lanes() * max(round(count / lanes()), 1)
-            blocks = _in_grains(rows, self.grain, count)
+            blocks = in_grains(rows, self.grain, count)
         return blocks if isinstance(like, np.ndarray) else _merged(blocks, _ON_DEVICE // vectors)
 
     def _in_lanes(self, lane: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
@@ -287,6 +288,16 @@ class Operator(ABC):
         """A guess of x for a `rugged` search, better than chance; and the passes that it took."""
         return None
 
+    def on(self, device: Device) -> "Operator":
+        """With its passes on that device, if they can be."""
+        from phaseless.operators.on_device import OnDevice
+
+        return OnDevice(self, device) if self.portable else self
+
+    def placed(self, z: Array) -> Array:
+        """z where the sweeps run. `sweep` then leaves its result there too."""
+        return z
+
     def compact(self, vectors: int) -> tuple["Operator", Array]:
         """A cheaper, less precise B and row factors s with A ≈ diag(s) B; s may be short."""
         return self, np.ones(1)
@@ -334,7 +345,7 @@ class Wrapper(Operator):
         self.operator.adjoint_block(u, rows, out)
 
 
-def _in_grains(rows: slice, grain: int, parts: int) -> list[slice]:
+def in_grains(rows: slice, grain: int, parts: int) -> list[slice]:
     runs = split(-(-(rows.stop - rows.start) // grain), parts)
     return [
         slice(rows.start + run.start * grain, min(rows.start + run.stop * grain, rows.stop))

@@ -7,6 +7,7 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from phaseless.arrays import Array, Shape, flat_real, is_single
+from phaseless.backends.device_array import held
 from phaseless.backends.fourier import transform
 from phaseless.backends.threads import for_each, split_evenly
 
@@ -27,7 +28,7 @@ class Diagonal:
         return self.scale.astype(np.float32)
 
     def _scale_for(self, like: Array) -> Array:
-        return self._single if is_single(like.dtype) else self.scale
+        return held(self._single if is_single(like.dtype) else self.scale, like)
 
     def expand(self, w: Array) -> Array:
         if self.width == len(self.seen):

@@ -6,22 +6,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import (
-    TINY,
-    Array,
-    abs2,
-    flat_real,
-    floating,
-    is_single,
-    numeric,
-)
+from phaseless.arrays import Array, abs2, flat_real, floating, is_single, numeric
 from phaseless.backends import memory
+from phaseless.backends.cuda import launches
 from phaseless.backends.device_array import held
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import for_each, lanes, split, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator, add_lanes
-from phaseless.operators.sparse import is_connected
+from phaseless.operators.patterns import is_connected, looks_generic
 
 # Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
 FUSE_FROM = 1 << 22
@@ -32,7 +25,7 @@ _BLOCK = 1 << 19  # entries of A, or of A z, that are worked on at a time
 
 class Dense(Operator):
     threaded = True
-    has_entries = True
+    has_entries = is_matrix = True
     portable = True
     grain = 1
 
@@ -98,7 +91,8 @@ class Dense(Operator):
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         matrix, rows = self.matrix, stage.span
         if not isinstance(z, np.ndarray):
-            return super().sweep(z, stage)
+            there = self._rows_for(slice(None), z)
+            return launches.dense_sweep(stage, there, z) or super().sweep(z, stage)
         if matrix.size < _BLOCK and len(z) * z.shape[1] == 1 and matrix.dtype == z.dtype:
             # At this size, handing out blocks would take as long as the products.
             matrix = matrix[rows]
@@ -132,27 +126,7 @@ class Dense(Operator):
         return np.sum(parts, axis=0)
 
     def is_generic(self) -> bool:
-        first = self.matrix[0]
-        few = (
-            4 if len(set(abs(first[:8].real.astype(float)).tolist())) == 8 else 24
-        )  # 0 and 1 need more to differ
-        wide = self.shape[1] > 2 * few
-        sample = self.matrix[:, np.arange(-few, few)] if wide else self.matrix
-        if not (first.all() and sample.all()):
-            present = (sample != 0).astype(np.float32)
-            together = (present.T @ present).min()  # rows that see both of two entries
-            head = self.matrix[:: 1 + len(sample) // 512]
-            if together < 8 or np.count_nonzero(head, axis=0).min() < 0.2 * len(head):
-                return False
-            sample = sample[present.any(axis=1)]
-        # Rows that repeat, up to a factor, give equal moduli for any vector.
-        sample = sample.astype(complex, copy=False)
-        energy = np.vecdot(sample, sample).real + TINY
-        moduli = np.sort(abs2(sample @ np.exp(1j * np.arange(sample.shape[1]) ** 2)) / energy)
-        if np.count_nonzero(moduli[1:] <= moduli[:-1] * (1 + 1e-9)) > 0.02 * len(moduli):
-            return False
-        # Complex rows that are real but for a phase cannot tell x from its conjugate.
-        return not (self.is_complex and abs(sample[0] @ sample[0]) > 0.999 * energy[0])
+        return looks_generic(self.matrix)
 
     def is_linked(self) -> bool:
         return bool(self.matrix[0].all()) or is_connected(self.matrix != 0)

@@ -1,6 +1,6 @@
-"""An operator whose passes run on a device. Only z goes there, and the gradient comes back."""
+"""An operator whose passes run on a device. Each waits for it once, to hand over the result."""
 
-from copy import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,19 +10,12 @@ from phaseless.arrays import Array
 from phaseless.backends.device_array import DeviceArray
 from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
-from phaseless.operators.base import Operator, Wrapper
-from phaseless.operators.rescaled import Rescaled
+from phaseless.operators.base import Operator, Wrapper, in_grains
+
+_SUBSETS = 4  # a step on fewer rows would be all launches
 
 
-def on_device(operator: Operator, device: Device) -> Operator:
-    if isinstance(operator, Rescaled):
-        twin = copy(operator)
-        twin.inner = on_device(operator.inner, device)
-        return twin
-    return _OnDevice(operator, device) if operator.portable else operator
-
-
-class _OnDevice(Wrapper):
+class OnDevice(Wrapper):
     def __init__(self, operator: Operator, device: Device) -> None:
         super().__init__(operator)
         self.device, self.threaded = device, False
@@ -38,26 +31,40 @@ class _OnDevice(Wrapper):
     def column_energy(self, weight: Array) -> Array:
         return self.operator.column_energy(weight)
 
-    def _sent(self, array: Array) -> Any:
-        return DeviceArray(self.device.upload(array.copy()), self.device)
+    def subsets(self, vectors: int) -> Sequence[slice]:
+        grain = self.operator.grain
+        return in_grains(slice(0, self.shape[0]), grain, _SUBSETS) if grain else ()
+
+    def on(self, device: Device) -> Operator:
+        return self
+
+    def placed(self, z: Array) -> Any:
+        return (
+            z
+            if isinstance(z, DeviceArray)
+            else DeviceArray(self.device.upload(z.copy()), self.device)
+        )
 
     def _staged(self, stage: Pointwise) -> Pointwise:
-        """Its arrays as long as y stay on the device from pass to pass."""
-
-        def held(array: Array | None) -> Any:
-            if array is None:
-                return None
-            return DeviceArray(self.device.held(array, None, lambda: array), self.device)
-
-        return Pointwise._make([stage.rule, *map(held, stage[1:-1]), stage.rows])
+        """Its arrays stay on the device from pass to pass."""
+        arrays: dict[str, Any] = {
+            name: DeviceArray(self.device.held(array, None, array.view), self.device)
+            for name, array in stage.arrays.items()
+            if array is not None
+        }
+        return stage._replace(**arrays)
 
     def apply(self, z: Array) -> Array:
-        return np.array(self.operator.apply(self._sent(z)))
+        return np.array(self.operator.apply(self.placed(z)))
 
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
-        g, sums = self.operator.backproject(self._sent(u), stage and self._staged(stage))
+        g, sums = self.operator.backproject(self.placed(u), stage and self._staged(stage))
         return np.array(g), np.array(sums)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
-        g, sums = self.operator.sweep(self._sent(z), self._staged(stage))
-        return np.array(g), np.array(sums)
+        g, sums = self.operator.sweep(self.placed(z), self._staged(stage))
+        if not isinstance(z, np.ndarray):
+            return g, np.array(sums)
+        # In the precision of g, the sums keep the digits that its own rounding has left them.
+        both = np.array(np.concatenate([g.reshape(-1), sums.astype(g.dtype).reshape(-1)]))
+        return both[: g.size].reshape(g.shape), both[g.size :].real.astype(float).reshape(2, -1)

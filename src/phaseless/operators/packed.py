@@ -92,7 +92,7 @@ class Planar(Dense):
                 total = back if total is None else np.add(total, back, out=total)
             return total, sums
 
-        total, sums = add_lanes(in_lanes(lane, self._blocks_for(len(stack), z, stage.rows)))
+        total, sums = add_lanes(in_lanes(lane, self.blocks_for(len(stack), z, stage.rows)))
         g = np.empty_like(z, order="C")
         kernels.join_planes(total, flat_real(g.reshape(stack.shape)), True)
         return g, sums

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.backends import memory
 from phaseless.backends.pointwise import Pointwise
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
+from phaseless.operators.patterns import EDGE, edge_columns, looks_generic
 
 
 class Partitioned(Operator):
-    threaded = True
+    threaded = is_matrix = True
 
     def __init__(self, source: Any) -> None:
         if len(source.shape) != 2 or 0 in source.shape or source.dtype.kind not in "biufc":
@@ -72,10 +74,15 @@ class Partitioned(Operator):
         return sum(self.each(Dense.column_energy, [], self.per_row(weight)))  # type: ignore[return-value]
 
     def is_generic(self) -> bool:
-        return bool(next(self.each(Dense.is_generic, [])))
+        room = memory.fits(2 * EDGE * self.shape[0] * self.dtype.itemsize)
+        return room and looks_generic(np.concatenate(list(self.each(_edges, []))))
 
 
 _LONG = "target", "weight", "censored", "offset", "row", "scale"
+
+
+def _edges(part: Dense) -> Array:
+    return edge_columns(part.matrix)
 
 
 def _stage(rule: Any, parameters: Array | None, long: Sequence[Any]) -> Pointwise:

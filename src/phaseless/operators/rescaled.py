@@ -1,11 +1,13 @@
 """An operator between a scaling of its rows and a change of its unknowns."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from phaseless.arrays import Array, floating, is_single
+from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import Basis, Columns, Diagonal
@@ -21,6 +23,7 @@ class Rescaled(Operator):
         self.rows = None if rows is None else inner.per_row(rows)
         self.threaded, self.states = inner.threaded, inner.states
         self.has_entries = inner.has_entries and type(columns) is Diagonal and rows is None
+        self.is_matrix = self.has_entries
         self.output_shape = (inner.shape[0],)
         self.input_shape = (inner.shape[1] if columns is None else columns.width,)
         single = is_single(inner.working_dtype) and not isinstance(columns, Basis)
@@ -79,8 +82,17 @@ class Rescaled(Operator):
     def blocks(self, vectors: int) -> Sequence[slice]:
         return [slice(0, self.shape[0])]
 
-    def subsets(self, vectors: int) -> tuple[slice, ...]:
+    def subsets(self, vectors: int) -> Sequence[slice]:
         return self.inner.subsets(vectors)
+
+    def on(self, device: Device) -> Operator:
+        twin = copy(self)
+        twin.inner = self.inner.on(device)
+        return twin
+
+    def placed(self, z: Array) -> Array:
+        plain = type(self.columns) is Diagonal and self.columns.width == self.inner.shape[1]
+        return self.inner.placed(z) if plain or self.columns is None else z
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         return self.apply(z)

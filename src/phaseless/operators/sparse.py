@@ -12,6 +12,7 @@ from phaseless.backends import memory
 from phaseless.backends.threads import split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
+from phaseless.operators.patterns import is_connected
 
 _THREADED_FROM = 1 << 18  # stored entries
 
@@ -84,13 +85,3 @@ class Sparse(Operator):
 
     def to_matrix(self) -> Array:
         return self.matrix.toarray()
-
-
-def is_connected(pattern: Any) -> bool:
-    """Whether shared rows join all the columns that have entries."""
-    from scipy.sparse import block_array, csr_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = csr_array(pattern)
-    labels = connected_components(block_array([[None, links.T], [links, None]]), directed=False)[1]
-    return len(np.unique(labels[links.indices])) <= 1

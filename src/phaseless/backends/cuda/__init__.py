@@ -1,0 +1,1 @@
+"""Fused kernels for arrays of CuPy, which compiles them on first use."""

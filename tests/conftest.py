@@ -20,7 +20,7 @@ def domain(request):
 def compiled(monkeypatch):
     """Send small problems down the path that large ones take."""
     monkeypatch.setattr("phaseless.backends.pointwise.COMPILE_FROM", 0)
-    monkeypatch.setattr("phaseless.operators.dense.FUSE_FROM", 0)
+    monkeypatch.setattr("phaseless.operators.matrix.FUSE_FROM", 0)
     monkeypatch.setattr("phaseless.operators.dense.PLANAR_FROM", 0)
     monkeypatch.setattr("phaseless.operators.packed.PLANAR_VECTORS", 0)
-    monkeypatch.setattr("phaseless.operators.dense._BLOCK", 1 << 11)
+    monkeypatch.setattr("phaseless.operators.matrix._BLOCK", 1 << 11)

@@ -212,12 +212,17 @@ class Problem:
     def power(self, z: Array, precise: bool = False) -> Array:
         return power_of(self.field(z, precise))
 
-    def residual(self, z: Array, precise: bool = False) -> Array:
-        """The root mean square misfit of the amplitudes."""
+    def miss(self, z: Array, precise: bool = False) -> Array:
+        """How far each amplitude lies above the measured one."""
         miss = np.sqrt(self.power(z, precise)) - np.sqrt(np.maximum(self.y, 0))
-        if self.censored is not None:
-            miss = np.where(self.censored, np.minimum(miss, 0), miss)
+        return miss if self.censored is None else np.where(self.censored, np.minimum(miss, 0), miss)
+
+    def size(self, miss: Array) -> Array:
+        """The root mean square."""
         return np.nan_to_num(np.sqrt(self.mean(miss**2)), nan=np.inf)
+
+    def residual(self, z: Array, precise: bool = False) -> Array:
+        return self.size(self.miss(z, precise))
 
     @property
     def spread(self) -> Array:

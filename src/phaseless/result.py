@@ -139,7 +139,8 @@ class Result:
 
         `load_result` reads the first two.
         """
-        from phaseless.io.write import WRITERS, check_destination, save
+        from phaseless.io.destinations import check_destination
+        from phaseless.io.write import WRITERS, save
 
         check_destination(Path(path), WRITERS, overwrite)
         save(self, Path(path))

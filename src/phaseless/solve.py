@@ -10,22 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.answers import Answers
-from phaseless.arrays import TINY, Array, Seed, norms
+from phaseless.arrays import Array, Seed
 from phaseless.auto import solve_automatically
 from phaseless.backends import memory
 from phaseless.backends.devices import home_of
 from phaseless.backends.threads import cores
 from phaseless.checks import checked_job
 from phaseless.diagnostics.verdict import Status
-from phaseless.errors import ConvergenceWarning, InputError, choose
+from phaseless.errors import ConvergenceWarning, choose
+from phaseless.finishing import clip_negatives, judge_zero
 from phaseless.initializers import Start
-from phaseless.job import Job
 from phaseless.losses import Noise
 from phaseless.methods import Method
 from phaseless.monitor import Snapshot
 from phaseless.named import solve_by
-from phaseless.operators import MatrixStack
 from phaseless.result import Result
 
 
@@ -111,9 +109,9 @@ def solve(
             job = Checkpoint(Path(checkpoint), job).resumed()
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
         if not answers.used.any() and not job.monitor.stopped:
-            _judge_zero(job, answers)
+            judge_zero(job, answers)
         if domain == "nonnegative":
-            _clip(job, answers)
+            clip_negatives(job, answers)
         result = Result.of(job, answers, home_of(y, A))
         if out is not None:
             result = replace(result, x=stream.finish(answers.file))
@@ -132,34 +130,3 @@ def unjudged(A: Any, y: ArrayLike, method: str | Method, **options: Any) -> Arra
     with cores(job.operator.threaded), np.errstate(all="ignore"):
         x = solve_by(job.method, job, judged=False).x
     return job.measurements.layout.unstack(x, job.operator.input_shape)
-
-
-def _judge_zero(job: Job, answers: Answers) -> None:
-    """A single y of zeros has the exact answer x = 0, if A x = 0 has no other."""
-    if isinstance(job.operator, MatrixStack):
-        return
-    frame = job.prepared.frame(answers.model.real, 1)  # checks A, which nothing has yet used
-    chunk = job.measurements.chunk(np.arange(1))
-    used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)
-    answers.seen, answers.used[0] = frame.seen, used
-    if chunk.y.max() <= 0 > chunk.y.min():
-        raise InputError(
-            "Nothing is left to fit: no intensity is above zero. If y is in dB, pass "
-            "10 ** (y / 10); otherwise check the background that was taken off."
-        )
-    if not job.measurements.layout.batch and not chunk.y.any():
-        answers.status[0] = (
-            Status.EXACT if frame.determined and used >= frame.columns.width else Status.AMBIGUOUS
-        )
-
-
-def _clip(job: Job, answers: Answers) -> None:
-    """Project onto x ≥ 0, which can only bring x closer to a truth that lies there."""
-    for part in job.measurements.parts():
-        x = answers.x[part] * np.where(answers.x[part].sum(axis=1, keepdims=True) < 0, -1, 1)
-        moved = norms(np.minimum(x, 0)) / (norms(x) + TINY)
-        wrong = moved > 3 * np.maximum(answers.error[part], job.assumed.tol)
-        answers.x[part] = np.maximum(x, 0)
-        if wrong.any():
-            answers.status[part[wrong]], answers.error[part[wrong]] = Status.STALLED, moved[wrong]
-            answers.findings.add("negative")

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from phaseless.answers import Answers, Model
-from phaseless.arrays import Array, power_of
-from phaseless.auto.settled import distrust, record_settled
-from phaseless.conditioning import Prepared
-from phaseless.conditioning.subspace import Within, on_support
+from phaseless.arrays import Array
+from phaseless.auto.constraint import Constraint
+from phaseless.auto.overfitting import distrust
+from phaseless.auto.settled import record_settled
+from phaseless.conditioning.subspace import on_support
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
@@ -19,15 +20,13 @@ from phaseless.methods.rounds import settle
 from phaseless.metrics import relative_error
 from phaseless.operators.symmetry import nearest_twin
 from phaseless.priors.knowledge import Knowledge
-from phaseless.priors.sparse import largest
-from phaseless.priors.support import centred, wrapped
+from phaseless.priors.support import centred
 from phaseless.problem import Problem
 
 _LENGTHS = 400, 600, 800, 1000, 1300, 1600, 2400, 3200  # of the searches, for a small x
 _MET = 2e-3  # the gap at which descent takes over
 _CLOSE = 3e-3  # so close a fit is more often a faint defect in exact data than the noise
 _SAME = 0.2  # searches that end so close have found one object
-_WRAP_EVERY = 20
 
 
 class _End(NamedTuple):
@@ -103,7 +102,7 @@ def _search(
         return model.pose(job, job.prepared.frame(model.real, 1), chunk, budget)
 
     problem, shape = pose(job), job.operator.output_shape
-    constraint = _Constraint(job, problem, chunk)
+    constraint = Constraint(job, problem, chunk)
     used = np.ones(shape, bool) if chunk.used is None else chunk.used.reshape(shape)
     own, y = None, chunk.y.reshape(shape)
     if own_start and not job.start_is_given:
@@ -123,59 +122,23 @@ def _search(
             x = centred(x.reshape(job.operator.input_shape)).reshape(x.shape)
         job = replace(job, prepared=constraint.around(x), knowledge=Knowledge())
         problem = pose(job)
-        x = _reflected(problem, _Constraint(job, problem, chunk), problem.to_z(x), length // 3)
+        x = _reflected(problem, Constraint(job, problem, chunk), problem.to_z(x), length // 3)
     x, moved, finished = settle(job.operator, problem, x, job.assumed.tol / 5)
-    z = problem.to_z(x)
-    return _End(
-        job, x, problem.residual(z, precise=True)[0], moved, finished, _is_patchy(problem, z)
-    )
+    miss = problem.miss(problem.to_z(x), precise=True)
+    residual = problem.size(miss)[0]
+    return _End(job, x, residual, moved, finished, _is_patchy(miss[0], problem.amplitudes[0]))
 
 
-def _is_patchy(problem: Problem, z: Array) -> bool:
+def _is_patchy(miss: Array, root: Array) -> bool:
     """Judged on the brighter entries, whose noise is nearly Gaussian even if they are counts."""
-    root = np.sqrt(np.maximum(problem.y[0], 0))
     bright = root > 0.7 * np.median(root[root > 0])
-    miss = abs(np.sqrt(problem.power(z, precise=True)[0]) - root)[bright]
+    miss = abs(miss[bright])
     # An imperfect model misses in proportion to the signal.
     return all(np.median(m) < 0.2 * np.sqrt(np.mean(m**2)) for m in (miss, miss / root[bright]))
 
 
-def _reflected(problem: Problem, constraint: "_Constraint", z: Array, length: int) -> Array:
+def _reflected(problem: Problem, constraint: Constraint, z: Array, length: int) -> Array:
     met = np.full(1, _MET * min(_LENGTHS[0] / length, 1) ** 3)  # a longer search also asks for more
     steps = round(length * max(problem.n / 2500, 1) ** 0.6)
     end = iterate(HPR(constraint), problem, z, met, steps, ("closest",))
     return problem.to_x(end["closest"])
-
-
-class _Constraint:
-    """Projects z onto what is known of it, and draws a shrink-wrap tighter on the way."""
-
-    def __init__(self, job: Job, problem: Problem, chunk: Chunk) -> None:
-        self.job, self.problem, sparse = job, problem, job.knowledge.sparse
-        self.k = None if sparse is None or sparse.basis is not None else sparse.k
-        self.wraps = job.knowledge.shrink_wrap
-        self.allowed: Array | None = None
-        if self.wraps and job.knowledge.support is None:
-            outline = job.operator.outline(chunk.y.reshape(job.operator.output_shape))
-            assert outline is not None
-            self.allowed = wrapped(outline, 1, 0.02).ravel()
-
-    def __call__(self, z: Array, iteration: int) -> Array:
-        if self.problem.nonnegative:
-            z = np.maximum(z, 0)
-        if self.k is not None:
-            z = z * largest(power_of(z), self.k)[:, None]
-        if self.wraps and iteration % _WRAP_EVERY == 0:
-            blur = max(3 * 0.9 ** (iteration / _WRAP_EVERY), 1.5)
-            x = self.problem.to_x(z if self.allowed is None else z * self.allowed)
-            flags = wrapped(x.reshape(self.job.operator.input_shape), blur, 0.08)
-            self.allowed = self.problem.to_z(flags.reshape(1, -1) * 1.0)[0, 0] != 0
-        return z if self.allowed is None else z * self.allowed
-
-    def around(self, x: Array) -> Prepared:
-        """With a margin, which must hold the object's faint edge."""
-        prepared = self.job.prepared
-        flags = wrapped(x.reshape(self.job.operator.input_shape), 2, 0.003)
-        if isinstance(prepared, Within):
-            flags = prepared.subspace.expand_adjoint(flags.ravel() * 1.0) > 0
-        return on_support(prepared, flags)

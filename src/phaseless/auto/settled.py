@@ -14,8 +14,6 @@ from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
 
-_OVERFITTED = 0.15  # local minima of sparse and low-rank fits show more
-
 
 def record_settled(
     job: Job, chunk: Chunk, budget: Budget, x: Array, moved: float, finished: bool, answers: Answers
@@ -43,22 +41,3 @@ def record_settled(
             answers.status[system] = Status.STALLED
             answers.error[system] = max(answers.error[system], fit.residual[0] ** 0.5)
             answers.findings.add("patchy" if finished else "slow")
-
-
-def overfit(residual: float, unknowns: float, used: float, parts: int) -> float:
-    """The error of a fit with so many unknowns, the choice of its model counted in."""
-    return residual * np.sqrt(parts * unknowns / (used - unknowns)) if used > unknowns else np.inf
-
-
-def distrust(answers: Answers, systems: Array, error: float, finding: str) -> None:
-    """Take back a verdict that did not know how the estimate was come by."""
-    converged = np.array([status.converged for status in answers.status[systems]])
-    stalled = Status.MAX_ITER not in answers.status[systems]
-    answers.status[systems[converged]] = Status.STALLED
-    answers.error[systems] = np.clip(answers.error[systems], min(error, 2**0.5), 2**0.5)
-    if stalled:
-        answers.findings.add(finding)
-
-
-def is_overfitted(error: float) -> bool:
-    return not error < _OVERFITTED

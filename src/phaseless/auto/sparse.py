@@ -8,9 +8,9 @@ import numpy as np
 
 from phaseless.answers import Answers
 from phaseless.arrays import Array, power_of
+from phaseless.auto.overfitting import distrust, is_overfitted, overfit
 from phaseless.auto.record import record
 from phaseless.auto.run import Run
-from phaseless.auto.settled import distrust, is_overfitted, overfit
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.frame import pixel_frame
 from phaseless.conditioning.subspace import Within, on_support

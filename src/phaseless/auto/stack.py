@@ -6,9 +6,9 @@ import numpy as np
 
 from phaseless.answers import Answers, Model
 from phaseless.arrays import Array
+from phaseless.auto.overfitting import distrust, is_overfitted, overfit
 from phaseless.auto.record import record
 from phaseless.auto.run import Run, lit_part
-from phaseless.auto.settled import distrust, is_overfitted, overfit
 from phaseless.batches import solve_parts
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import Within

@@ -1,53 +1,21 @@
-"""Compiled sweeps. Importing this module loads Numba, so only large work does.
+"""Compiled sweeps.
 
 Kernels are serial and release the GIL; `threads` spreads them over the cores.
 """
 
-import marshal
-import zlib
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from typing import Any
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 from phaseless.arrays import Array
+from phaseless.backends.compiler import OPTIONS, compiled, prefetch, register
 from phaseless.backends.pointwise import Pointwise, Rule, linear_rule
 
-# Full fastmath would let the compiler assume that NaN never occurs.
-_OPTIONS: dict[str, Any] = {
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-    "error_model": "numpy",
-}
 _TILE = 4  # rows that share each load of z and each store of the gradient
 _STRIP = 128
-_LARGEST_CODE = 32767
-
-
-def compiled(function: Callable[..., Any], *variant: object) -> Callable[..., Any]:
-    """Numba names cached code and its symbols after the function, so variants need their own."""
-    function.__qualname__ = "_".join([function.__name__, *map(str, variant)])
-    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # nowhere to write: compile in each process
-        kernel.enable_caching()
-    return kernel
-
-
-@intrinsic
-def _prefetch(context: Any, address: Any) -> Any:
-    """A hint that cannot fault, whatever the address."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(hint, [builder.inttoptr(arguments[0], pointer), word(0), word(2), word(1)])
-
-    return numba.void(numba.intp), generate
 
 
 @register_jitable(inline="always")
@@ -58,7 +26,7 @@ def _tile(matrix: Array, top: int) -> tuple[Array, Array, Array, Array]:
     return matrix[top], matrix[second], matrix[third], matrix[fourth]
 
 
-@register_jitable(**_OPTIONS)
+@register_jitable(**OPTIONS)
 def _project(matrix: Array, top: int, z: Array, products: Array) -> None:
     a, b, c, d = _tile(matrix, top)
     real = z.dtype.type
@@ -72,7 +40,7 @@ def _project(matrix: Array, top: int, z: Array, products: Array) -> None:
         products[v, 0], products[v, 1], products[v, 2], products[v, 3] = p, q, r, s
 
 
-@register_jitable(**_OPTIONS)
+@register_jitable(**OPTIONS)
 def _backproject(matrix: Array, top: int, products: Array, out: Array) -> None:
     a, b, c, d = _tile(matrix, top)
     real, width = out.dtype.type, out.shape[1]
@@ -81,20 +49,12 @@ def _backproject(matrix: Array, top: int, products: Array, out: Array) -> None:
         # These rows are in cache, so memory would idle: fetch the next ones meanwhile.
         fetched = next_tile + left * _TILE * matrix.itemsize
         for offset in range(0, _STRIP * _TILE * matrix.itemsize, 64):
-            _prefetch(fetched + offset)
+            prefetch(fetched + offset)
         for v in range(len(out)):
             p, q, r, s = products[v, 0], products[v, 1], products[v, 2], products[v, 3]
             for i in range(min(_STRIP, width - left)):
                 j = max(left, 0) + i
                 out[v, j] += p * real(a[j]) + q * real(b[j]) + r * real(c[j]) + s * real(d[j])
-
-
-@cache
-def register(rule: Callable[..., Any]) -> str:
-    """Make a rule callable from kernels. Returns a name that changes with its code."""
-    register_jitable(inline="always")(rule)
-    code = rule.__code__
-    return str(zlib.crc32(marshal.dumps((code.co_code, code.co_consts, code.co_names), 2)))
 
 
 @cache
@@ -229,50 +189,3 @@ def dense_adjoint(matrix: Array, u: Array) -> Array:
     out = np.zeros((len(fields), matrix.shape[1]), fields.dtype)
     _half_sweep(matrix, out, fields, False)
     return _adjoint_of(out, u.dtype)
-
-
-@compiled
-def quantise(block: Array, codes: Array, step: Array, energy: Array) -> None:
-    """Round each row to 16-bit multiples of its own step, and note its squared norm."""
-    for i in range(len(block)):
-        total = 0.0
-        for j in range(block.shape[1]):
-            total += np.float64(block[i, j]) ** 2
-        energy[i] = total
-        # The bits of non-negative floats sort as integers do, and an integer maximum vectorises.
-        unit, peak = (1 / np.sqrt(total) if total > 0 else 0.0), np.int32(0)
-        for j in range(block.shape[1]):
-            peak = max(peak, np.float32(abs(block[i, j]) * unit).view(np.int32))
-        gain = unit * _LARGEST_CODE / np.int32(peak).view(np.float32) if peak else 0.0
-        step[i] = 1 / gain if gain > 0 else 0.0
-        for j in range(block.shape[1]):
-            codes[i, j] = np.int32(np.rint(block[i, j] * gain))
-
-
-@compiled
-def split_planes(pairs: Array, planes: Array, adjoint: bool) -> None:
-    """The three real factors of complex rows, for a product with `Planar` or with its adjoint."""
-    for v in range(len(pairs)):
-        for j in range(planes.shape[2]):
-            real, imaginary = pairs[v, 2 * j], pairs[v, 2 * j + 1]
-            planes[0, v, j] = real + imaginary
-            planes[1, v, j] = -real if adjoint else -imaginary
-            planes[2, v, j] = imaginary if adjoint else real
-
-
-@compiled
-def join_planes(planes: Array, pairs: Array, adjoint: bool) -> None:
-    real, imaginary = (2, 1) if adjoint else (1, 2)
-    for v in range(len(pairs)):
-        for j in range(planes.shape[2]):
-            pairs[v, 2 * j] = planes[0, v, j] + planes[real, v, j]
-            pairs[v, 2 * j + 1] = planes[0, v, j] + planes[imaginary, v, j]
-
-
-@compiled
-def add_decoded(waves: Array, codes: Array, out: Array) -> None:
-    """out += Σ over the frames of conj(codes) · waves, without a temporary."""
-    for v in range(len(out)):
-        for frame in range(len(codes)):
-            for j in range(out.shape[1]):
-                out[v, j] += np.conj(codes[frame, j]) * waves[v, frame, j]

@@ -51,10 +51,10 @@ def _updates(rule: Rule, subtract: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _compiled(rule: Rule) -> Callable[..., Any]:
-    from phaseless.backends import kernels
+    from phaseless.backends import compiler
 
-    names = map(kernels.register, (rule, _subtract_in_one_loop))
-    return kernels.compiled(_updates(rule, _subtract_in_one_loop), *names)
+    names = map(compiler.register, (rule, _subtract_in_one_loop))
+    return compiler.compiled(_updates(rule, _subtract_in_one_loop), *names)
 
 
 def update_by_rows(rule: Rule, matrix: Array, z: Array, order: Array, *data: Any) -> Array:

@@ -36,7 +36,8 @@ def compare(
 ) -> int:
     """Run methods side by side, on your problem or a simulated one."""
     from phaseless.io import check_destination, load
-    from phaseless.io.write import free_name, save_figure
+    from phaseless.io.destinations import free_name
+    from phaseless.io.write import save_figure
     from phaseless.methods import METHODS
     from phaseless.studies.comparison import DEFAULT_METHODS
 

@@ -21,7 +21,8 @@ def demo(
 ) -> int:
     """Recover a photograph from coded diffraction patterns, as Chen and Candès did."""
     from phaseless.cli.verdict import print_verdict
-    from phaseless.io.write import check_destination, free_name, save_figure
+    from phaseless.io.destinations import check_destination, free_name
+    from phaseless.io.write import save_figure
     from phaseless.plots.images import panels
 
     output = output or free_name("phaseless-demo", ".png")

@@ -19,7 +19,7 @@ def init(
 ) -> int:
     """Write a commented experiment file, with simulated data beside it."""
     from phaseless.experiment.samples import SAMPLES, sample_files, summary
-    from phaseless.io.write import check_destination, free_name, make_folder, replacing
+    from phaseless.io.destinations import check_destination, free_name, make_folder, replacing
 
     if kind is None:
         for name in SAMPLES:

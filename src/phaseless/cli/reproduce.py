@@ -21,11 +21,12 @@ def reproduce(
     """Repeat the experiments of Chen and Candès (2017), with the paper's values beside ours."""
     import numpy as np
 
-    from phaseless.io.write import check_destination, free_name, make_folder, replacing, save_figure
+    from phaseless.io.destinations import check_destination, free_name, make_folder, replacing
+    from phaseless.io.write import save_figure
     from phaseless.plots.charts import draw
     from phaseless.plots.images import panels
-    from phaseless.studies.charts import markdown_table
     from phaseless.studies.paper import EXPERIMENTS, FULL, QUICK
+    from phaseless.studies.tables import markdown_table
 
     chosen = {name: choose("experiment", name, EXPERIMENTS) for name in names or EXPERIMENTS}
     folder, scale = output or free_name("reproduction", ""), FULL if full else QUICK

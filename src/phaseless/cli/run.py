@@ -13,7 +13,8 @@ from phaseless.errors import ConvergenceWarning, InputError, SamplingWarning
 from phaseless.experiment.assembly import Experiment
 from phaseless.experiment.held_out import HoldOut
 from phaseless.experiment.settings import Settings, flattened
-from phaseless.io.write import WRITERS, check_destination, free_name, replacing, save
+from phaseless.io.destinations import check_destination, free_name, replacing
+from phaseless.io.write import WRITERS, save
 from phaseless.plots.summary import all_converged
 from phaseless.solve import solve
 

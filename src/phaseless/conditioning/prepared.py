@@ -15,9 +15,9 @@ from phaseless.conditioning.frame import Frame, diagonal_frame
 from phaseless.conditioning.probe import is_well_conditioned
 from phaseless.conditioning.whitening import white_frame
 from phaseless.operators import Dense, Operator, as_operator
-from phaseless.operators.base import Wrapper
 from phaseless.operators.partitioned import Partitioned
 from phaseless.operators.rescaled import Rescaled
+from phaseless.operators.wrapper import Wrapper
 
 _LARGEST_EXPANSION = 1 << 25  # entries of an operator that may be written out as a matrix
 _MANY = 1 << 20

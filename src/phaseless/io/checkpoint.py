@@ -13,8 +13,9 @@ from phaseless.answers import Answers, Model
 from phaseless.arrays import Array, fixed_rng, gaussian
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
+from phaseless.io.destinations import check_destination, make_folder, replacing
 from phaseless.io.results import from_record, read_record, record
-from phaseless.io.write import Record, check_destination, make_folder, replacing
+from phaseless.io.write import Record
 from phaseless.job import GivenStart, Job
 from phaseless.operators.layout import Layout
 from phaseless.result import Result

@@ -7,7 +7,7 @@ import numpy as np
 
 from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
-from phaseless.io.write import check_destination, draft_for
+from phaseless.io.destinations import check_destination, draft_for
 
 
 class Stream:

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
 from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import in_lanes, lanes, split
+from phaseless.backends.threads import in_lanes, lanes
+from phaseless.operators.blocks import add_lanes, in_grains, merged
 from phaseless.operators.layout import Layout
 from phaseless.operators.probing import estimate_energy
 
@@ -220,7 +221,7 @@ class Operator(ABC):
             count = len(blocks) * (rows.stop - rows.start) / self.shape[0]
             count = 1 if len(blocks) == 1 else lanes() * max(round(count / lanes()), 1)
             blocks = in_grains(rows, self.grain, count)
-        return blocks if isinstance(like, np.ndarray) else _merged(blocks, _ON_DEVICE // vectors)
+        return blocks if isinstance(like, np.ndarray) else merged(blocks, _ON_DEVICE // vectors)
 
     def _in_lanes(self, lane: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
         return in_lanes(lane, blocks) if self.threaded else [lane(blocks)]
@@ -324,49 +325,3 @@ class Operator(ABC):
     def per_row(self, values: Array) -> Array:
         """Spell a short array out, to one value a row."""
         return np.repeat(values, self.shape[0] // len(values))
-
-
-class Wrapper(Operator):
-    """Acts as the operator that it holds."""
-
-    def __init__(self, operator: Operator) -> None:
-        self.operator = operator
-        self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
-        self.dtype, self.threaded, self.states = operator.dtype, operator.threaded, operator.states
-        self.blockwise = operator.blockwise
-
-    def blocks(self, vectors: int) -> Sequence[slice]:
-        return self.operator.blocks(vectors)
-
-    def forward_block(self, z: Array, rows: slice) -> Array:
-        return self.operator.forward_block(z, rows)
-
-    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        self.operator.adjoint_block(u, rows, out)
-
-
-def in_grains(rows: slice, grain: int, parts: int) -> list[slice]:
-    runs = split(-(-(rows.stop - rows.start) // grain), parts)
-    return [
-        slice(rows.start + run.start * grain, min(rows.start + run.stop * grain, rows.stop))
-        for run in runs
-    ]
-
-
-def _merged(blocks: Sequence[slice], most: int) -> list[slice]:
-    """A device wants few, large launches."""
-    merged = list(blocks[:1])
-    for rows in blocks[1:]:
-        if merged[-1].stop == rows.start and rows.stop - merged[-1].start <= most:
-            rows = slice(merged.pop().start, rows.stop)
-        merged.append(rows)
-    return merged
-
-
-def add_lanes(shares: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:
-    """Add up the threads' shares of a sweep, in order."""
-    out, sums = shares[0]
-    for more, more_sums in shares[1:]:
-        out += more
-        sums = None if sums is None else sums + more_sums
-    return out, sums

@@ -75,7 +75,7 @@ class CodedDiffraction(Operator):
             and codes.dtype == u.dtype
             and self.shape[0] >= pointwise.COMPILE_FROM
         ):
-            from phaseless.backends.kernels import add_decoded
+            from phaseless.backends.repacking import add_decoded
 
             add_decoded(waves.reshape(len(u), len(codes), -1), codes.reshape(len(codes), -1), out)
         else:

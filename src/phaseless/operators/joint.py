@@ -7,7 +7,7 @@ import numpy as np
 from phaseless.arrays import Array, abs2
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import in_lanes
-from phaseless.operators.base import add_lanes
+from phaseless.operators.blocks import add_lanes
 from phaseless.operators.instrument import Instrument
 
 PER_FRAME = "gains", "shifts"

@@ -10,7 +10,9 @@ from phaseless.arrays import Array
 from phaseless.backends.device_array import DeviceArray
 from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
-from phaseless.operators.base import Operator, Wrapper, in_grains
+from phaseless.operators.base import Operator
+from phaseless.operators.blocks import in_grains
+from phaseless.operators.wrapper import Wrapper
 
 _SUBSETS = 4  # a step on fewer rows would be all launches
 

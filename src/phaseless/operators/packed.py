@@ -9,17 +9,17 @@ import numpy as np
 from phaseless.arrays import Array, flat_real, floating
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import for_each, in_lanes, lanes, split
-from phaseless.operators.base import add_lanes
-from phaseless.operators.dense import Dense
+from phaseless.operators.blocks import add_lanes
+from phaseless.operators.matrix import Matrix
 
 PLANAR_VECTORS = 24  # from here on, the saved product outweighs the added sums
 
 
-class Quantised(Dense):
+class Quantised(Matrix):
     """Rows rounded to 16-bit integers: a quarter of a double matrix to read on each pass."""
 
-    def __init__(self, like: Dense, width: int, source: Callable[[slice], Array]) -> None:
-        from phaseless.backends import kernels
+    def __init__(self, like: Matrix, width: int, source: Callable[[slice], Array]) -> None:
+        from phaseless.backends import repacking
 
         m = like.shape[0]
         self.output_shape, self.input_shape = (m,), (width,)
@@ -27,7 +27,7 @@ class Quantised(Dense):
         self.matrix = np.empty((m, width * (1 + like.is_complex)), np.int16)
         self.step, self.source_energy = np.empty(m), np.empty(m)
         for_each(
-            lambda rows: kernels.quantise(
+            lambda rows: repacking.quantise(
                 flat_real(source(rows)),
                 self.matrix[rows],
                 self.step[rows],
@@ -63,21 +63,22 @@ class Quantised(Dense):
         return float(np.sqrt(rounding / self.source_energy.sum()))
 
 
-class Planar(Dense):
+class Planar(Matrix):
     """A complex matrix as three real ones: a product then takes three, as Gauss found, not four."""
 
     def __init__(self, matrix: Array) -> None:
-        super().__init__(matrix)
+        self.matrix, self.dtype = matrix, matrix.dtype
+        self.output_shape, self.input_shape = matrix.shape[:1], matrix.shape[1:]
         self.planes = np.stack([matrix.real, matrix.real + matrix.imag, matrix.imag - matrix.real])
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         if not isinstance(z, np.ndarray) or z.size < PLANAR_VECTORS * self.shape[1]:
             return super().sweep(z, stage)
-        from phaseless.backends import kernels
+        from phaseless.backends import kernels, repacking
 
         stack = z.reshape(-1, z.shape[2])
         factors = np.empty((3, *stack.shape), np.float32)
-        kernels.split_planes(flat_real(stack), factors, False)
+        repacking.split_planes(flat_real(stack), factors, False)
 
         def lane(run: Sequence[slice]) -> tuple[Array, Array]:
             total: Any = None
@@ -85,14 +86,14 @@ class Planar(Dense):
             for rows in run:
                 products = factors @ self.planes[:, rows].mT
                 u = np.empty(products.shape[1:], z.dtype)
-                kernels.join_planes(products, flat_real(u), False)
+                repacking.join_planes(products, flat_real(u), False)
                 sums = sums + kernels.apply(stage, u.reshape(*z.shape[:2], -1), rows)
-                kernels.split_planes(flat_real(u), products, True)
+                repacking.split_planes(flat_real(u), products, True)
                 back = products @ self.planes[:, rows]
                 total = back if total is None else np.add(total, back, out=total)
             return total, sums
 
         total, sums = add_lanes(in_lanes(lane, self.blocks_for(len(stack), z, stage.rows)))
         g = np.empty_like(z, order="C")
-        kernels.join_planes(total, flat_real(g.reshape(stack.shape)), True)
+        repacking.join_planes(total, flat_real(g.reshape(stack.shape)), True)
         return g, sums

@@ -4,7 +4,8 @@ import numpy as np
 
 from phaseless.arrays import Array, floating, norms
 from phaseless.backends.pointwise import Pointwise
-from phaseless.operators.base import Operator, Wrapper
+from phaseless.operators.base import Operator
+from phaseless.operators.wrapper import Wrapper
 
 
 class Refining(Wrapper):

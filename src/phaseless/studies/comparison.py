@@ -17,7 +17,8 @@ from phaseless.metrics import relative_error
 from phaseless.monitor import Snapshot
 from phaseless.result import Result
 from phaseless.solve import solve, unjudged
-from phaseless.studies.charts import Chart, Curve, markdown_table
+from phaseless.studies.charts import Chart, Curve
+from phaseless.studies.tables import markdown_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

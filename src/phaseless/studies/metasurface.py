@@ -8,7 +8,7 @@ from phaseless.bounds import cramer_rao
 from phaseless.metrics import relative_error
 from phaseless.operators import Metasurface
 from phaseless.solve import solve
-from phaseless.studies.charts import Evidence, Scale
+from phaseless.studies.evidence import Evidence, Scale
 
 SNR = 30  # dB, of the intensities
 

@@ -11,8 +11,9 @@ from phaseless.arrays import Array
 from phaseless.methods import TWF
 from phaseless.metrics import align, relative_error
 from phaseless.operators import CodedDiffraction
-from phaseless.studies.charts import Chart, Curve, Evidence, Scale
+from phaseless.studies.charts import Chart, Curve
 from phaseless.studies.comparison import SUCCESS, estimate
+from phaseless.studies.evidence import Evidence, Scale
 from phaseless.studies.metasurface import metasurface
 
 RATIOS = 3, 3.5, 4, 4.5, 5, 6

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.backends.stored import is_too_large, mapped
 from phaseless.io.entry import Entries, Entry, Unreadable
 
 
@@ -39,6 +40,8 @@ def entry(dataset: h5py.Dataset) -> Entry:
         dtype = np.result_type(dtype[0], np.complex64)
     unit = dataset.attrs.get("units", "")
     unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
+    if is_too_large(dataset) and (array := mapped(dataset)) is not None:
+        return replace(Entry.held(array), unit=unit)
     return replace(Entry.declared(dataset.shape, dtype, partial(_read, dataset, dtype)), unit=unit)
 
 

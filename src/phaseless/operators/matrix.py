@@ -1,0 +1,110 @@
+"""Products and sweeps with rows that are in memory."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from phaseless.arrays import Array, abs2, flat_real, floating
+from phaseless.backends.cuda import launches
+from phaseless.backends.device_array import held
+from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import for_each, lanes, split, split_evenly
+from phaseless.operators.base import Operator
+from phaseless.operators.blocks import add_lanes
+
+# Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
+FUSE_FROM = 1 << 22
+FUSED_VECTORS = 6  # from here on, matrix products are faster
+_BLOCK = 1 << 19  # entries of A, or of A z, that are worked on at a time
+
+
+class Matrix(Operator):
+    threaded = True
+    portable = True
+    grain = 1
+
+    matrix: Array
+
+    def rows(self, rows: slice, dtype: np.dtype[np.generic]) -> Array:
+        """Some rows in a floating type; only so much is ever converted at once."""
+        return self.matrix[rows].astype(dtype, copy=False)
+
+    def _rows_for(self, rows: slice, like: Array) -> Array:
+        if isinstance(like, np.ndarray):
+            return self.rows(rows, like.dtype)
+        return held(self.matrix, like, lambda: self.rows(slice(None), like.dtype))[rows]
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        return z @ self._rows_for(rows, z).T
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        if self.is_complex and len(u) < self.shape[1]:  # conjugate whichever is smaller
+            out += (np.conjugate(u, out=u) @ self._rows_for(rows, u)).conj()
+        else:
+            out += u @ self._rows_for(rows, u).conj()
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        m, n = self.shape
+        if m * n * max(1, vectors / 8) < 2 * _BLOCK:
+            return [slice(0, m)]
+        # Matrix products need some hundred rows to reach their speed.
+        height = max(_BLOCK // max(n, vectors), min(16 * vectors, 512))
+        return split_evenly(m, max(2, m // height))
+
+    def apply(self, z: Array) -> Array:
+        alone = isinstance(z, np.ndarray) and z.size == self.shape[1]
+        if alone and z.dtype == self.matrix.dtype and self.fuses(1):
+            # With nothing to convert or to keep in cache, long runs of rows stream fastest.
+            runs = split(self.shape[0], 4 * lanes())
+            parts = for_each(lambda rows: self.matrix[rows] @ z.ravel(), runs)
+            return np.concatenate(parts).reshape(*z.shape[:-1], -1)
+        return super().apply(z)
+
+    @property
+    def row_work(self) -> float:
+        return self.shape[1] * (4 if self.is_complex else 1)
+
+    def fuses(self, vectors: int) -> bool:
+        """Whether a sweep of so many vectors gains from the compiled kernel."""
+        parts = 1 + self.is_complex
+        return self.shape[0] * self.shape[1] * parts >= FUSE_FROM and (
+            vectors * parts <= FUSED_VECTORS
+        )
+
+    def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        matrix, rows = self.matrix, stage.span
+        if not isinstance(z, np.ndarray):
+            there = self._rows_for(slice(None), z)
+            return launches.dense_sweep(stage, there, z) or super().sweep(z, stage)
+        if matrix.size < _BLOCK and len(z) * z.shape[1] == 1 and matrix.dtype == z.dtype:
+            # At this size, handing out blocks would take as long as the products.
+            matrix = matrix[rows]
+            u = matrix.dot(z[0, 0])
+            sums = stage.apply(u[None, None], rows)
+            return u.conj().dot(matrix).conj()[None, None], sums
+        if not (
+            self.fuses(z.shape[0] * z.shape[1])
+            and matrix.flags.c_contiguous
+            and matrix.dtype.isnative
+            and matrix.dtype.char not in "egG"
+        ):
+            return super().sweep(z, stage)
+        from phaseless.backends import kernels
+
+        pairs = flat_real(matrix)
+        shares = split(rows.stop, lanes(), rows.start)
+        return add_lanes(for_each(lambda own: kernels.dense_sweep(stage, pairs, z, own), shares))
+
+    @cached_property
+    def row_energy(self) -> Array:
+        def energy(rows: slice) -> Array:
+            pairs = flat_real(self.rows(rows, floating(single=False, is_complex=self.is_complex)))
+            return np.vecdot(pairs, pairs)
+
+        return np.concatenate(for_each(energy, self.blocks(1)))
+
+    def column_energy(self, weight: Array) -> Array:
+        weight, double = self.per_row(weight), floating(single=False, is_complex=self.is_complex)
+        parts = for_each(lambda rows: weight[rows] @ abs2(self.rows(rows, double)), self.blocks(1))
+        return np.sum(parts, axis=0)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import median_times, seconds, show
 from phaseless import simulate, solve
@@ -110,16 +111,21 @@ def many():
         def work(y=y):
             out = Path(folder().name) / "x.npy"
             out.unlink(missing_ok=True)
-            assert solve(A, y, out=out).converged.all()
+            return solve(A, y, out=out)
 
-        tracemalloc.start()
         work()
-        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.start()
+        result = work()
+        kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        figures.append((np.median([seconds(work) for _ in range(1 + 8000 // count)]) / count, peak))
+        assert result.converged.all()
+        took = np.median([seconds(work) for _ in range(1 + 8000 // count)])
+        figures.append((took / count, peak - kept))
     (short, low), (long, high) = figures
     outcome = f"{long / short:.2f} × the time a system of 2,000; "
-    outcome += f"{high / 1e6:.0f} MB against {low / 1e6:.0f}"
+    outcome += (
+        f"{high / 1e6:.0f} MB against {low / 1e6:.0f}, beside the {kept / 1e6:.0f} MB of the result"
+    )
     return show(long * count), outcome, "1.2 ×, no growth"
 
 
@@ -164,9 +170,13 @@ def clustered(problem):
             hundred = median_times(
                 lambda: client.gather([client.submit(int, pure=False) for _ in range(100)])
             )[0]
-    gap = np.max(result.error(solve(local, y, tol=1e-5).x))
+    here = partial(solve, local, y, tol=1e-5)
+    gap, (both,) = np.max(result.error(here().x)), median_times(here, repeats=3)
+    with threadpool_limits(1):
+        (alone,) = median_times(here, repeats=3)
     outcome = (
         f"{times[0] / times[1]:.2f} × one worker ({show(times[0])}); "
+        f"a second thread gives {alone / both:.2f} ×; "
         f"{np.mean(result.passes):.0f} passes; {gap:.0e} from the local x; "
         f"round trip {show(trip)}, of 100 tasks {show(hundred)}"
     )

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.fft
 
+from benchmarks import peers
 from benchmarks.timing import (
     beside_baseline,
     conjugate_gradients,
@@ -28,18 +29,7 @@ COLUMNS = (
 
 
 def rows(options):
-    def peer(ours, A, y, x, error, systems=1, batch=None):
-        """solvephase takes one system at a time, and DeepInverse a `batch` (y, x)."""
-        if options.no_peer:
-            return "not run"
-        from benchmarks import peer_deepinv, peer_solvephase
-
-        times = [peer_solvephase.best_time(A, y, x, error, systems)]
-        if A.dtype != bool:  # it cannot find a complex x behind a real A
-            y, x = batch or (y[None], x[None])
-            times.append(peer_deepinv.best_time(A, y, x, error) * systems / len(y))
-        return ", ".join("fails" if np.isnan(time) else f"{time / ours:.1f} ×" for time in times)
-
+    peer = peers.not_run if options.no_peer else peers.ratios
     for kind, target in (("real", 0.5), ("complex", 0.75)):
         for tol in (1e-5, 1e-10):
             yield f"{kind} 16,000 × 2,000, to {tol:g}", partial(dense, kind, tol, target, peer)

@@ -24,3 +24,4 @@ def compiled(monkeypatch):
     monkeypatch.setattr("phaseless.operators.dense.PLANAR_FROM", 0)
     monkeypatch.setattr("phaseless.operators.packed.PLANAR_VECTORS", 0)
     monkeypatch.setattr("phaseless.operators.matrix._BLOCK", 1 << 11)
+    monkeypatch.setattr("phaseless.operators.base._SUBSET_WORK", 0)

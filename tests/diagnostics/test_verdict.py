@@ -104,3 +104,10 @@ def test_noisy_fits_through_a_sparse_matrix_are_confirmed(domain, rng):
     A *= rng.random(A.shape) < 0.15
     result = solve(A, simulate.measure(A, x, gain=0.05, rng=rng))
     assert result.converged.all() and result.error(x).max() < 0.05
+
+
+def test_a_local_minimum_does_not_pass_by_disowning_what_it_misses():
+    A, x = simulate.matrix(750, 300, "real", rng=0), simulate.signal((300, 60), "real", rng=77)
+    with warnings.catch_warnings(action="ignore"):
+        result = solve(A, (A @ x) ** 2, tol=1e-5, init="optimal")
+    assert result.converged.mean() > 0.9 and result.error(x)[result.converged].max() < 1e-4

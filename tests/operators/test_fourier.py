@@ -171,3 +171,11 @@ def test_two_starts_that_trip_in_one_place_are_no_agreement():
         simulate.signal(4000, rng.choice(["real", "complex"]), rng),
     )
     assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-6)
+
+
+def test_a_longer_spectrogram_takes_hardly_more_steps():
+    steps = []
+    for length in (500, 4000):
+        A, x = ShortTimeFourier(length, get_window("hann", 48), 6), simulate.signal(length, rng=1)
+        steps.append(assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).iterations)
+    assert steps[1] < 2 * steps[0]

@@ -122,3 +122,11 @@ def test_what_a_cluster_cannot_share(client):
         solve(A, np.ones(A.output_shape), client=client)
     with pytest.raises(InputError, match="Client"):
         solve(A, np.ones(A.output_shape), client="tcp://127.0.0.1:1")
+
+
+def test_workers_clean_their_own_chunks_and_say_what_they_found(client):
+    A, x, y = gaussian(batch=(5, 8))
+    y, mask = y + np.arange(8), np.arange(400) % 9 > 0
+    y[1, 3:, :] = np.nan
+    result = assert_recovers(A, y, x, client=client, mask=mask, background=np.arange(8))
+    assert "16 NaN" in result.message

@@ -7,9 +7,10 @@ import h5py
 import numpy as np
 import pytest
 import zarr
-from problems import assert_recovers, gaussian
+from problems import assert_recovers, failed, gaussian
 
-from phaseless import InputError, simulate, solve
+from phaseless import InputError, load, simulate, solve
+from phaseless.backends import memory
 from phaseless.operators import CodedDiffraction
 
 
@@ -86,3 +87,19 @@ def test_a_bad_limit(limit):
     A, _, y = gaussian()
     with pytest.raises(InputError, match="memory_limit"):
         solve(A, y, memory_limit=limit)
+
+
+def test_rows_that_repeat_in_other_slabs_are_no_spare_equations(store):
+    A, x = simulate.matrix(200, 150, rng=1), simulate.signal(150, rng=2)
+    A = np.tile(A, (15, 1))
+    failed(store("A", A), abs(A @ x) ** 2, memory_limit="6 MB", tol=1e-5, max_iter=300)
+
+
+def test_load_maps_a_plain_data_set_that_does_not_fit(tmp_path):
+    A, x, y = gaussian("real", 3000, 150)
+    with h5py.File(tmp_path / "lab.h5", "w") as file:
+        file["A"] = A
+    with memory.limited("3 MB"):
+        mapped = load(tmp_path / "lab.h5")
+        assert isinstance(mapped, np.memmap)
+        assert_recovers(mapped, y, x)

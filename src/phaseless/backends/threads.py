@@ -129,8 +129,9 @@ def in_lanes(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
         futures = [_cores.pool.submit(copy_context().run, _in_lane, work, lane) for lane in others]
         try:
             return [_in_lane(work, first), *(future.result() for future in futures)]
-        finally:
+        except BaseException:
             wait(futures)
+            raise
 
 
 def for_each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:

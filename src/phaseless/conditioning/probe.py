@@ -13,7 +13,7 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.operators.base import Operator
 
 _MOST_PASSES = 40
-_GONE = 0.03
+_GONE = 3e-4  # and so about the chance that such a direction is missed
 
 
 def is_well_conditioned(operator: Operator) -> tuple[bool, float]:

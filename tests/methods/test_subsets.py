@@ -1,0 +1,72 @@
+"""Steps on subsets of the rows, which the default takes wherever equations are ample."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import example, given
+from hypothesis import strategies as st
+from problems import assert_recovers
+
+from phaseless import ConvergenceWarning, Status, operators, simulate, solve
+from phaseless.arrays import gaussian
+from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.threads import cores
+from phaseless.losses.least_squares import amplitude_rule
+
+pytestmark = pytest.mark.usefixtures("compiled")
+MASKS = operators.CodedDiffraction.random((9, 7), 12, rng=0).masks
+OPERATORS = {
+    "matrix": lambda: operators.Dense(simulate.matrix(601, 40, rng=0)),
+    "16 bits": lambda: operators.Dense(simulate.matrix(601, 40, "real", rng=0)).compact(1)[0],
+    "planar": lambda: operators.Dense(simulate.matrix(601, 40, rng=0)).compact(9)[0],
+    "sparse": lambda: operators.Sparse(scipy.sparse.random_array((601, 40), density=0.3, rng=0)),
+    "masks": lambda: operators.CodedDiffraction(MASKS),
+    "stacked": lambda: operators.Stacked(*map(operators.CodedDiffraction, (MASKS[:5], MASKS[5:]))),
+}
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+@pytest.mark.parametrize("systems", [1, 7])
+def test_the_subsets_add_up_to_a_sweep(name, systems, rng):
+    A = OPERATORS[name]()
+    z = gaussian(rng, (systems, 1, A.shape[1]), A.working_dtype)
+    stage = Pointwise(amplitude_rule, rng.random((systems, A.shape[0]), z.real.dtype))
+    with cores():
+        parts = [A.sweep(z, stage._replace(rows=rows)) for rows in A.subsets(systems)]
+        whole = A.sweep(z, stage)
+    assert len(parts) > 1
+    for total, *own in zip(whole, *parts, strict=True):
+        np.testing.assert_allclose(sum(own), total, atol=1e-4 * abs(total).max())
+
+
+def test_they_take_little_more_than_half_the_passes(domain):
+    A, x = simulate.matrix(4000, 500, domain, rng=1), simulate.signal(500, domain, rng=2)
+    ours, whole = (
+        assert_recovers(operator, abs(A @ x) ** 2, x, 1e-5, tol=1e-5, init=init)
+        for operator, init in ((A, None), (operators.Composed(A), "optimal"))
+    )
+    assert ours.passes < 0.6 * whole.passes
+
+
+@pytest.mark.parametrize("order", ["by y", "by an entry", "in fours", "basis first", "dark half"])
+def test_no_order_of_the_rows_misleads_them(order, domain):
+    A, x = simulate.matrix(2000, 60, domain, rng=3), simulate.signal(60, domain, rng=4)
+    if order == "basis first":
+        A[:600] = np.eye(60).repeat(10, axis=0)
+    rows = {
+        "by y": np.argsort(abs(A @ x)),
+        "by an entry": np.argsort(A[:, 0].real),
+        "in fours": np.arange(2000) // 4,
+    }.get(order, slice(None))
+    mask = np.arange(2000) >= 1000 * (order == "dark half")
+    assert_recovers(A[rows], abs(A[rows] @ x) ** 2, x, mask=mask)
+
+
+@given(st.integers(0, 499))
+@example(220)  # the probe's random vector is nearly the same in these two
+def test_the_probe_finds_a_column_that_repeats(column):
+    A, x = simulate.matrix(4000, 500, "real", rng=5), simulate.signal(500, "real", rng=6)
+    A[:, column] = A[:, column - 1]
+    with pytest.warns(ConvergenceWarning, match="not independent"):
+        result = solve(A, (A @ x) ** 2, tol=1e-5)
+    assert result.status is Status.AMBIGUOUS

@@ -123,7 +123,7 @@ class Problem:
     @cached_property
     def subsets(self) -> Sequence[slice]:
         """Runs of rows that are worth a step each; none unless equations are ample."""
-        if self.modes > 1 or self.nonnegative or self.is_scarce:
+        if self.nonnegative or self.is_scarce:
             return ()
         return self.frame.fast.subsets(len(self.y))
 

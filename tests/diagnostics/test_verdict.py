@@ -111,3 +111,11 @@ def test_a_local_minimum_does_not_pass_by_disowning_what_it_misses():
     with warnings.catch_warnings(action="ignore"):
         result = solve(A, (A @ x) ** 2, tol=1e-5, init="optimal")
     assert result.converged.mean() > 0.9 and result.error(x)[result.converged].max() < 1e-4
+
+
+@pytest.mark.parametrize(("tilt", "gain"), [(0.01, 0), (0.03, 0), (0.03, 1e-3)])
+def test_the_error_of_a_nearly_real_x_behind_patterns_is_not_played_down(tilt, gain):
+    A, x = simulate.matrix(512, 64, "binary", rng=1), simulate.signal((64, 20), rng=51)
+    x = x.real + 1j * tilt * x.imag
+    result = solve(A, simulate.measure(A, x, gain=gain, rng=0), tol=1e-5, domain="complex")
+    assert (result.error(x) < 3.5 * result.error_estimate).all()

@@ -44,6 +44,8 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions, hasty: bool = Fals
         exact[:] = False  # the residual of the loss is not the user's
     spare = problem.used - problem.unknowns
     error = end.residual * np.sqrt(problem.used * end.softness)
+    if problem.modes > 1:
+        error = np.maximum(error, _with_weakest_mode(end.z, end.residual, exact))
     fit = Fit.of_exact(end.z, end.residual, error, spare, problem.m)
     if not exact.all():
         rest = np.flatnonzero(~exact)
@@ -51,6 +53,14 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions, hasty: bool = Fals
         start = Descent(*(values[rest] for values in end))
         fit.put(rest, conclude(part, start, assumed, fit.background[rest], fit.outlier[rest]))
     return fit
+
+
+def _with_weakest_mode(z: Array, error: Array, exact: Array) -> Array:
+    """A weak mode moves the intensities only in second order, and is known that much worse."""
+    sizes = mode_sizes(z)
+    share = sizes[:, -1] / (sizes[:, 0] + TINY)
+    weakness = 1 / (np.hypot(2 * share, 0.7 * np.sqrt(error)) + TINY)
+    return error * np.where(exact & (share < 1e-14), 1, np.maximum(weakness, 1))
 
 
 def _push_on(problem: Problem, end: Descent, goal: Array) -> None:
@@ -85,11 +95,7 @@ def conclude(
     fit = maximise_likelihood(problem, start, assumed, goal, background, outlier)
     fit.exact = fit.residual <= max(1.1 * goal[0], 1e-14)
     if problem.modes > 1:
-        # A weak mode moves the intensities only in second order, and is known that much worse.
-        sizes = mode_sizes(fit.z)
-        weakness = sizes[:, 0] / (3 * sizes[:, -1] + 2 * np.sqrt(fit.error) * sizes[:, 0] + TINY)
-        absent = fit.exact & (sizes[:, -1] < 1e-14 * sizes[:, 0])
-        fit.error *= np.where(absent, 1, np.maximum(weakness, 1))
+        fit.error = _with_weakest_mode(fit.z, fit.error, fit.exact)
     fit.score[fit.exact] = -np.inf
     fit.heavy_tailed &= ~fit.exact
     # What is left of an exact fit is not averaged down as noise is.

@@ -5,6 +5,7 @@ z ends in a ball about the best fit: L-BFGS then takes over.
 """
 
 from dataclasses import dataclass
+from math import exp, lgamma
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,8 @@ class OrderedSubsets(Method):
         ]
         stage = losses.amplitude(problem)._replace(rule=hesitant_rule)
         mean = problem.mean(stage.target)
-        chance = 2 - mean * (8 / np.pi if problem.parts == 1 else np.pi) ** 0.5
+        half = problem.parts / 2  # the modulus of a random field follows a χ law
+        chance = 2 - 2 * mean * exp(lgamma(half + 0.5) - lgamma(half)) / half**0.5
         doubt = np.full(k, min(self.doubt, _MOST_DOUBT), float)
         return Hesitant(z, np.full(k, np.inf), stage, np.transpose(counts), mean, chance, doubt)
 

@@ -15,6 +15,7 @@ from phaseless.operators import (
     ShortTimeFourier,
     check_adjoint,
 )
+from phaseless.operators.half_spectrum import HalfSpectrum
 from phaseless.priors import Sparse, Support
 
 HANN = get_window("hann", 32)
@@ -179,3 +180,20 @@ def test_a_longer_spectrogram_takes_hardly_more_steps():
         A, x = ShortTimeFourier(length, get_window("hann", 48), 6), simulate.signal(length, rng=1)
         steps.append(assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5).iterations)
     assert steps[1] < 2 * steps[0]
+
+
+@pytest.mark.parametrize("shape", [(9,), (8, 7), (7, 10), (4, 5, 6)])
+@pytest.mark.parametrize("centered", [True, False])
+def test_half_a_spectrum_stands_for_the_whole(shape, centered, rng):
+    whole = OversampledFourier(shape, centered=centered)
+    half = HalfSpectrum(shape, whole.input_shape, centered)
+    x = rng.standard_normal((1, 1, whole.shape[1])) + 0j
+    y, known = half.fold(abs(whole.apply(x)[0]) ** 2, np.ones((1, whole.shape[0])))
+    assert known.all() and np.allclose(y, abs(half.apply(x)[0]) ** 2, atol=1e-5)
+    back = half.apply_adjoint(half.apply(x)) * whole.shape[0] / half.shape[0]
+    np.testing.assert_allclose(back, x, atol=1e-5)
+
+
+def test_the_stripes_of_a_large_photograph_are_freed():
+    A, x = OversampledFourier((256, 256)), simulate.photograph((128, 128))
+    assert assert_recovers(A, A.intensity(x), x, 1e-5, tol=1e-5, rng=2).passes < 3000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phaseless.answers import Answers, Model
-from phaseless.arrays import Array
+from phaseless.arrays import Array, Shape
 from phaseless.auto.constraint import Constraint
 from phaseless.auto.overfitting import distrust
 from phaseless.auto.settled import record_settled
@@ -18,6 +18,9 @@ from phaseless.methods.constrained import HPR
 from phaseless.methods.loop import iterate
 from phaseless.methods.rounds import settle
 from phaseless.metrics import relative_error
+from phaseless.operators import OversampledFourier
+from phaseless.operators.half_spectrum import HalfSpectrum
+from phaseless.operators.rescaled import Rescaled
 from phaseless.operators.symmetry import nearest_twin
 from phaseless.priors.knowledge import Knowledge
 from phaseless.priors.support import centred
@@ -129,6 +132,21 @@ def _search(
     return _End(job, x, residual, moved, finished, _is_patchy(miss[0], problem.amplitudes[0]))
 
 
+def _on_pattern(job: Job, problem: Problem) -> tuple[Problem, Shape | None]:
+    """With the shape of its diffraction pattern, if any: of a real object's, only one half."""
+    A, fast = job.operator, problem.frame.fast
+    if not isinstance(A, OversampledFourier):
+        return problem, None
+    plain = problem.dtype.kind == "f" and problem.censored is None and job.device is None
+    if not (plain and isinstance(fast, Rescaled)):
+        return problem, A.output_shape
+    half = HalfSpectrum(A.output_shape, A.input_shape, A.centered)
+    y, used = half.fold(problem.y, problem.masked(np.ones_like(problem.y)))
+    weight = None if used.all() else used.astype(np.float32)
+    frame = replace(problem.frame, fast=fast.around(half))
+    return replace(problem, frame=frame, y=y, weight=weight), half.output_shape
+
+
 def _is_patchy(miss: Array, root: Array) -> bool:
     """Judged on the brighter entries, whose noise is nearly Gaussian even if they are counts."""
     bright = root > 0.7 * np.median(root[root > 0])
@@ -140,5 +158,6 @@ def _is_patchy(miss: Array, root: Array) -> bool:
 def _reflected(problem: Problem, constraint: Constraint, z: Array, length: int) -> Array:
     met = np.full(1, _MET * min(_LENGTHS[0] / length, 1) ** 3)  # a longer search also asks for more
     steps = round(length * max(problem.n / 2500, 1) ** 0.6)
-    end = iterate(HPR(constraint), problem, z, met, steps, ("closest",))
+    searched, pattern = _on_pattern(constraint.job, problem)
+    end = iterate(HPR(constraint, pattern=pattern), searched, z, met, steps, ("closest",))
     return problem.to_x(end["closest"])

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless.arrays import Array, each, norms, power_of
+from phaseless.arrays import Array, Shape, each, norms, power_of
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.methods.reflections import rescaled
 from phaseless.problem import Problem
+
+_FREE_EVERY, _FREE_FOR = 250, 40  # steps
 
 
 @dataclass
@@ -17,6 +19,7 @@ class Wandering(State):
     amplitudes: Array
     closest: Array  # the z at which the two sets came nearest
     least: Array  # and the rss there
+    loose: Array | None = None  # flags of the measurements that are set aside for now
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class HPR(Method):
 
     constrain: Callable[[Array, int], Array] = lambda z, iteration: z
     beta: float = 0.6
+    pattern: Shape | None = None
+    """The shape of a diffraction pattern, if its stripes are to be freed."""
 
     projects = True
 
@@ -39,21 +44,43 @@ class HPR(Method):
         field, beta = state.field, self.beta
         factor = np.sqrt(power_of(field)) if field.shape[1] > 1 else abs(field[:, 0])
         factor += 1e-15
-        measured = rescaled(problem, field, np.divide(state.amplitudes, factor, out=factor))
+        np.divide(state.amplitudes, factor, out=factor)
+        if state.loose is not None:
+            factor[state.loose] = 1
+        measured = rescaled(problem, field, factor)
         reflected = measured * (1 + beta)
         reflected -= field
         state.z = self.constrain(problem.adjoint(reflected) * (1 / (beta * problem.m)), iteration)
         gap = problem.forward(state.z)
         gap -= measured
-        state.rss = norms(gap) ** 2
+        if state.loose is None:
+            state.rss = norms(gap) ** 2
+            better = each(state.rss < state.least, state.z)
+            state.closest = np.where(better, state.z, state.closest)
+            state.least = np.minimum(state.rss, state.least)
+        if self.pattern and iteration % _FREE_EVERY in (0, _FREE_FOR):
+            state.loose = None if iteration % _FREE_EVERY else _stripes(gap, self.pattern)
         gap *= beta
         field += gap
-        state.closest = np.where(each(state.rss < state.least, state.z), state.z, state.closest)
-        state.least = np.minimum(state.rss, state.least)
         return state
 
     def stopping_rule(self, problem: Problem, state: Wandering, goal: Array) -> StoppingRule:
         return _Met(goal**2 * problem.m)
+
+
+def _stripes(gap: Array, pattern: Shape) -> Array | None:
+    """Where a close fit misses: a few frequencies with a wrong phase, which put stripes on x.
+
+    With their moduli set aside for a while, the support leads them to the right one.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    miss = gaussian_filter(
+        power_of(gap).reshape(-1, *pattern), (0, *[2] * len(pattern)), mode="wrap"
+    )
+    miss = miss.reshape(len(gap), -1)
+    flags = miss > 0.1 * miss.max(axis=1, keepdims=True)
+    return flags if flags.mean() < 0.02 and miss.mean() < 0.02**2 else None
 
 
 @dataclass

@@ -90,6 +90,11 @@ class Rescaled(Operator):
         twin.inner = self.inner.on(device)
         return twin
 
+    def around(self, innermost: Operator) -> "Rescaled":
+        """The same changes of unknowns before another operator."""
+        inner = self.inner.around(innermost) if isinstance(self.inner, Rescaled) else innermost
+        return Rescaled(inner, None, self.columns)
+
     def placed(self, z: Array) -> Array:
         plain = type(self.columns) is Diagonal and self.columns.width == self.inner.shape[1]
         return self.inner.placed(z) if plain or self.columns is None else z

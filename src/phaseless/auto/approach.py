@@ -15,7 +15,7 @@ _NEAR = 0.2  # a residual from which descent is safe, if equations are ample
 
 def approach(problem: Problem, rng: np.random.Generator) -> Array:
     """The default start."""
-    if len(problem.subsets) > 1:
+    if len(problem.subsets) > 1 + (problem.modes > 1):
         return _by_subsets(problem, rng)
     z = Optimal()(problem, rng)
     solvable = problem.used.min() > problem.unknowns

@@ -19,6 +19,7 @@ class Wandering(State):
     amplitudes: Array
     closest: Array  # the z at which the two sets came nearest
     least: Array  # and the rss there
+    earlier: Array  # the same at the last look for stripes
     loose: Array | None = None  # flags of the measurements that are set aside for now
 
 
@@ -38,7 +39,7 @@ class HPR(Method):
 
     def init(self, problem: Problem, z: Array) -> Wandering:
         far = np.full(len(z), np.inf)
-        return Wandering(z, far, problem.forward(z), problem.amplitudes, z.copy(), far)
+        return Wandering(z, far, problem.forward(z), problem.amplitudes, z.copy(), far, far)
 
     def step(self, problem: Problem, state: Wandering, iteration: int) -> Wandering:
         field, beta = state.field, self.beta
@@ -59,7 +60,11 @@ class HPR(Method):
             state.closest = np.where(better, state.z, state.closest)
             state.least = np.minimum(state.rss, state.least)
         if self.pattern and iteration % _FREE_EVERY in (0, _FREE_FOR):
-            state.loose = None if iteration % _FREE_EVERY else _stripes(gap, self.pattern)
+            stuck = state.loose is None and (state.least > 0.1 * state.earlier).all()
+            state.loose = (
+                _stripes(gap, self.pattern) if stuck and iteration % _FREE_EVERY == 0 else None
+            )
+            state.earlier = state.least
         gap *= beta
         field += gap
         return state

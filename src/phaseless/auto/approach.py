@@ -36,8 +36,8 @@ def _by_subsets(problem: Problem, rng: np.random.Generator) -> Array:
     growth = count * np.log1p(problem.used.min() / problem.unknowns / count)
     passes, goal = round(3 + 1.5 * np.log(problem.n) / growth), np.zeros(len(problem.y))
     method = OrderedSubsets(_NEAR, doubt=1, pace=0.8)
-    end = iterate(method, problem, seed(problem, rng), goal, passes, ("z", "doubt"))
-    z, lost = end["z"], ~(end["doubt"] < 0.4)
+    end = iterate(method, problem, seed(problem, rng), goal, passes, ("z", "lost"))
+    z, lost = end["z"], end["lost"]
     if lost.any():
         z[lost] = Optimal()(problem.take(lost), rng)
     return z

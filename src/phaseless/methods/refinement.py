@@ -53,8 +53,8 @@ def descend(
         if anchor:
             part, start = part.anchored(start), np.zeros_like(start)
         if hasty:
-            start, hasty = _hastened(part, start, aim)
-            if hasty and (aim > goal).all():  # nothing need be known of this stage's end
+            start, arrived = _hastened(part, start, aim)
+            if hasty := arrived and (aim > goal).all():  # nothing need be known of this stage's end
                 z[:], reach, anchor = z + start if anchor else start, aim, True
                 continue
         method = method_for(systems, out.parameter[systems])
@@ -78,8 +78,11 @@ def _hastened(problem: Problem, z: Array, aim: Array) -> tuple[Array, bool]:
         return z, False
     # The residual was that of a subset ago, and L-BFGS takes at least one more step.
     near = _LEEWAY * aim.min() / problem.parts**0.5
-    end = iterate(OrderedSubsets(near, pace=0.3), problem, z, aim, 30, ("z", "rss"))
-    return end["z"], bool((end["rss"] <= near**2 * problem.m).all())
+    method = OrderedSubsets(near, pace=0.3)
+    end = iterate(method, problem, z, aim, 30, ("z", "rss", "lost"))
+    # Rows in an unlucky order can lead away from a good start.
+    z = np.where(end["lost"][:, None, None], z, end["z"])
+    return z, bool((end["rss"] <= near**2 * problem.m).all())
 
 
 def minimise(

@@ -35,6 +35,10 @@ class Hesitant(State):
     chance: Array  # the mean square misfit of a random z
     doubt: Array  # the share of the energy of x that z misses
 
+    @property
+    def lost(self) -> Array:
+        return ~(self.doubt < 0.4)
+
 
 @dataclass(frozen=True)
 class OrderedSubsets(Method):
@@ -65,7 +69,7 @@ class OrderedSubsets(Method):
 
     def step(self, problem: Problem, state: Hesitant, iteration: int) -> Hesitant:
         z, doubt, parts = problem.frame.fast.placed(state.z), state.doubt, problem.parts
-        load = problem.unknowns / problem.used
+        load, misfit = problem.unknowns / problem.used, state.rss / problem.m
         # Steps longer than the best for one subset make up for those that follow, as in SOR.
         near, far = parts * (1.05 + 0.8 * load), parts * 5 * load
         subsets = problem.subsets
@@ -81,18 +85,15 @@ class OrderedSubsets(Method):
             g, sums = problem.sweep(z, stage)
             g *= each((near + far * doubt) / (count * (1 - doubt) + problem.unknowns), g)
             z -= g
-            if count.all():
-                misfit = sums[0] / count
-            else:
-                misfit = np.where(count, sums[0] / count, doubt * state.chance)
-            doubt = np.minimum(misfit / state.chance, _MOST_DOUBT)
+            misfit = np.where(count, sums[0] / count, misfit)
+            doubt = np.where(count, np.minimum(misfit / state.chance, _MOST_DOUBT), doubt)
             if misfit.max() <= self.enough**2:
                 break
         state.z, state.rss, state.doubt = np.asarray(z), misfit * problem.m, doubt
         return state
 
     def stopping_rule(self, problem: Problem, state: Hesitant, goal: Array) -> StoppingRule:
-        return _Slowed(self.enough**2 * problem.m, state.rss, self.pace)
+        return _Slowed(self.enough**2 * problem.m, state.rss, self.pace, searching=self.doubt > 0)
 
 
 @dataclass
@@ -100,8 +101,9 @@ class _Slowed(StoppingRule):
     enough: float
     rss: Array  # a pass ago
     pace: float
+    searching: bool  # a pass then gains little until x is nearly found
 
     def finished(self, problem: Problem, state: Hesitant, iteration: int) -> Array:
         earlier, self.rss = self.rss, state.rss
-        slowed = (state.rss > self.pace * earlier) & (state.doubt < 0.4)
+        slowed = (state.rss > self.pace * earlier) & ~(self.searching & state.lost)
         return slowed | ~(state.rss > self.enough)

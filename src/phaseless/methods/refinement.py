@@ -54,7 +54,7 @@ def descend(
             part, start = part.anchored(start), np.zeros_like(start)
         if hasty:
             start, arrived = _hastened(part, start, aim)
-            if hasty := arrived and (aim > goal).all():  # nothing need be known of this stage's end
+            if hasty := bool(arrived and (aim > goal).all()):  # this stage needs no verdict
                 z[:], reach, anchor = z + start if anchor else start, aim, True
                 continue
         method = method_for(systems, out.parameter[systems])

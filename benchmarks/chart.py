@@ -20,6 +20,7 @@ for line in table.splitlines():
     if len(cells) == 7 and "×" in cells[6]:
         linear = re.match(r"([\d.]+) × NumPy", cells[4])
         peers = [float(peer[:-2]) if "×" in peer else None for peer in cells[6].split(", ")]
+        peers += [None] * (2 - len(peers))
         for ratio, (name, colour) in zip(
             [linear and 1 / float(linear[1]), *peers], SERIES.items(), strict=True
         ):

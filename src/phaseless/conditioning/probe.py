@@ -48,6 +48,7 @@ def _by_conjugate_gradients(
     m, n = operator.shape
     rate = min(np.sqrt(n / m), 0.9)
     residual = direction = operator.sweep(error, identity)[0]
+    renewed = False
     for step in range(1, _MOST_PASSES):
         image = operator.sweep(direction, identity)[0]
         size, curvature = np.vdot(residual, residual).real, np.vdot(direction, image).real
@@ -57,8 +58,10 @@ def _by_conjugate_gradients(
         residual = residual - size / curvature * image
         left = np.linalg.norm(error)
         if left < _GONE:
-            return True, step + 1
+            return True, step + 1 + renewed
+        if left < 0.1 and not renewed:  # the rounding of the first residual would soon be all of it
+            residual, renewed = operator.sweep(error, identity)[0], True
         if left > 1.5 * np.sqrt(n) * (1.15 * rate) ** step:
             break
         direction = residual + np.vdot(residual, residual).real / size * direction
-    return False, step + 1
+    return False, step + 1 + renewed

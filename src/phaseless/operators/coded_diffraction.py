@@ -58,6 +58,10 @@ class CodedDiffraction(Operator):
         frames = split_evenly(len(self.masks), m * vectors // _BLOCK)
         return [slice(run.start * n, run.stop * n) for run in frames]
 
+    def subsets(self, vectors: int) -> Sequence[slice]:
+        """Masks that are alike, as through a focus, would each pull x their own way."""
+        return super().subsets(vectors) if self.is_generic() else ()
+
     def _codes_of(self, rows: slice, like: Array) -> Array:
         return held(self._codes, like)[rows.start // self.shape[1] : rows.stop // self.shape[1]]
 

@@ -35,6 +35,21 @@ def test_row_order_and_row_phases(seed, domain):
     assert_recovers((phases[:, None] * A)[order], y[order], x)
 
 
+@given(seeds, domains, st.sampled_from([(), (3,)]))
+def test_the_global_phase_is_not_left_to_chance(seed, domain, batch):
+    A, x, _ = gaussian(domain, batch=batch, seed=seed)
+    A[:, 0] = x[0] = 0
+    found = solve(A, abs(A @ x) ** 2, rng=seed).x
+    np.testing.assert_allclose(found, x * np.sign(x.sum(axis=0)).conj(), atol=1e-6)
+    assert not np.angle(found[0]).any()
+
+
+@given(seeds, domains)
+def test_a_given_start_keeps_its_phase(seed, domain):
+    A, x, y = gaussian(domain, seed=seed)
+    np.testing.assert_allclose(solve(A, y, init=x).x, x, atol=1e-8)
+
+
 @given(seeds, st.floats(-4, 4), decades)
 def test_error_ignores_phase_and_units(seed, angle, exponent):
     x, z = simulate.signal((2, 12), rng=seed)

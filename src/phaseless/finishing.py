@@ -1,4 +1,4 @@
-"""What follows any method: the verdict on a y of zeros, and the projection onto x ≥ 0."""
+"""What follows a search: the verdict on a y of zeros, the global phase, and x ≥ 0."""
 
 import numpy as np
 
@@ -27,6 +27,19 @@ def judge_zero(job: Job, answers: Answers) -> None:
         answers.status[0] = (
             Status.EXACT if frame.determined and used >= frame.columns.width else Status.AMBIGUOUS
         )
+
+
+def centre_phases(job: Job, answers: Answers) -> None:
+    """Give each x a positive sum. At a chance phase, its picture may wrap at ±π or be negative."""
+    if job.method is not None or job.start_is_given or job.knowledge.may_set_phase:
+        return
+    for part in job.measurements.parts():
+        rows = slice(part[0], part[-1] + 1)
+        turn = np.sign(answers.x[rows].sum(axis=-1, keepdims=True)).conj()
+        turn[turn == 0] = 1
+        answers.x[rows] = answers.x[rows] * turn + 0  # the angle of −0 is π
+        if answers.model.reference:
+            answers.reference[rows] *= turn[:, 0]
 
 
 def clip_negatives(job: Job, answers: Answers) -> None:

@@ -18,7 +18,7 @@ from phaseless.backends.threads import cores
 from phaseless.checks import checked_job
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import ConvergenceWarning, choose
-from phaseless.finishing import clip_negatives, judge_zero
+from phaseless.finishing import centre_phases, clip_negatives, judge_zero
 from phaseless.initializers import Start
 from phaseless.losses import Noise
 from phaseless.methods import Method
@@ -110,6 +110,7 @@ def solve(
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
         if not answers.used.any() and not job.monitor.stopped:
             judge_zero(job, answers)
+        centre_phases(job, answers)
         if domain == "nonnegative":
             clip_negatives(job, answers)
         result = Result.of(job, answers, home_of(y, A))

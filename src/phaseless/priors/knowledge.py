@@ -46,6 +46,11 @@ class Knowledge:
         return self.support is None and self.is_linear
 
     @property
+    def may_set_phase(self) -> bool:
+        """Whether it can tell x from −x."""
+        return any(isinstance(item, Denoiser) for item in self.smoothers)
+
+    @property
     def is_linear(self) -> bool:
         """Whether all of it is a known subspace, in which any solver can work."""
         return not (self.shrink_wrap or self.sparse or self.smoothers)

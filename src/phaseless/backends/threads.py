@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from phaseless.backends import blas
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,26 +22,6 @@ _CPUS = os.cpu_count() or 1
 _NAME = "phaseless-lane"
 _SHORT_WORK = 0.005  # seconds, which would not repay ending a thread
 allowed: ContextVar[int | None] = ContextVar("allowed", default=None)  # in place of BLAS's count
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    import scipy.linalg  # noqa: F401  (brings a BLAS of its own, which must be found too)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _dismiss_blas() -> None:
-    """End OpenBLAS's workers, which spin for 0.1 s after each matrix product and after they start.
-
-    OpenBLAS does the same before a fork, and restarts them when it needs them. It is safe only
-    if no other thread can be in the middle of a product.
-    """
-    if sum(not thread.name.startswith(_NAME) for thread in threading.enumerate()) == 1:
-        for library in _blas_libraries():
-            if getattr(library, "threading_layer", None) == "pthreads":
-                getattr(library.dynlib, "blas_thread_shutdown_", lambda: None)()
 
 
 class _Cores:
@@ -54,9 +35,8 @@ class _Cores:
     def hold(self) -> int:
         with self.lock:
             if not self.holders:
-                self.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
+                self.blas_threads = blas.thread_counts()
+                blas.set_thread_counts([1] * len(self.blas_threads))
                 self.dismiss_at = time.monotonic() + _SHORT_WORK
             self.holders += 1
             return allowed.get() or min(self.blas_threads, default=_CPUS)
@@ -64,19 +44,14 @@ class _Cores:
     def clear(self, much_work: bool) -> None:
         if self.dismiss_at is not None and (much_work or time.monotonic() > self.dismiss_at):
             self.dismiss_at = None
-            _dismiss_blas()
+            if sum(not thread.name.startswith(_NAME) for thread in threading.enumerate()) == 1:
+                blas.dismiss_workers()
 
     def release(self) -> None:
         with self.lock:
             self.holders -= 1
             if not self.holders and self is _cores:
-                self.restore_blas()
-                if self.dismiss_at is None:  # restoring restarted the workers
-                    _dismiss_blas()
-
-    def restore_blas(self) -> None:
-        for library, count in zip(_blas_libraries(), self.blas_threads, strict=True):
-            library.set_num_threads(count)
+                blas.set_thread_counts(self.blas_threads)
 
 
 class _Lane(threading.local):
@@ -89,7 +64,7 @@ _cores, _lane = _Cores(), _Lane()
 def _after_fork() -> None:
     global _cores
     if _cores.holders:
-        _cores.restore_blas()
+        blas.set_thread_counts(_cores.blas_threads)
     _cores = _Cores()
 
 

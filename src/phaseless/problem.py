@@ -1,6 +1,5 @@
 """What a method works on."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +11,7 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Frame
 from phaseless.measurements import Chunk
 from phaseless.meter import Meter
+from phaseless.operators.subsets import Subsets
 
 BLURRED = 100  # a residual within so many roundings of A says nothing of the data
 
@@ -121,11 +121,14 @@ class Problem:
         return bool(self.used.min() < (3.5 if self.parts == 1 else 1.95) * self.unknowns)
 
     @cached_property
-    def subsets(self) -> Sequence[slice]:
-        """Runs of rows that are worth a step each; none unless equations are ample."""
+    def subsets(self) -> Subsets:
+        """None, unless equations are ample."""
         if self.nonnegative or self.is_scarce:
-            return ()
-        return self.frame.fast.subsets(len(self.y))
+            return Subsets()
+        fast = self.frame.fast
+        runs, chains = fast.subsets(len(self.y) * self.modes)
+        # A sweep would feed back an imaginary part that z cannot have.
+        return Subsets(runs, chains * (fast.is_complex == (self.dtype.kind == "c")))
 
     @property
     def most_entries(self) -> int:

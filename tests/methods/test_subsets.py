@@ -6,12 +6,17 @@ import scipy.sparse
 from hypothesis import example, given
 from hypothesis import strategies as st
 from problems import assert_recovers
+from threadpoolctl import threadpool_limits
 
 from phaseless import ConvergenceWarning, Status, operators, simulate, solve
 from phaseless.arrays import gaussian
-from phaseless.backends.pointwise import Pointwise
+from phaseless.backends.devices import named_device
+from phaseless.backends.pointwise import FEEDBACK_ROWS, Pointwise
 from phaseless.backends.threads import cores
+from phaseless.conditioning.probe import is_well_conditioned
 from phaseless.losses.least_squares import amplitude_rule
+from phaseless.operators.coordinates import Diagonal
+from phaseless.operators.rescaled import Rescaled
 
 pytestmark = pytest.mark.usefixtures("compiled")
 MASKS = operators.CodedDiffraction.random((9, 7), 12, rng=0).masks
@@ -32,7 +37,7 @@ def test_the_subsets_add_up_to_a_sweep(name, systems, rng):
     z = gaussian(rng, (systems, 1, A.shape[1]), A.working_dtype)
     stage = Pointwise(amplitude_rule, rng.random((systems, A.shape[0]), z.real.dtype))
     with cores():
-        parts = [A.sweep(z, stage._replace(rows=rows)) for rows in A.subsets(systems)]
+        parts = [A.sweep(z, stage._replace(rows=rows)) for rows in A.subsets(systems).runs]
         whole = A.sweep(z, stage)
     assert len(parts) > 1
     for total, *own in zip(whole, *parts, strict=True):
@@ -70,3 +75,38 @@ def test_the_probe_finds_a_column_that_repeats(column):
     with pytest.warns(ConvergenceWarning, match="not independent"):
         result = solve(A, (A @ x) ** 2, tol=1e-5)
     assert result.status is Status.AMBIGUOUS
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 1), (1, 2)])
+def test_feedback_is_a_step_after_every_few_rows(domain, shape, rng):
+    matrix, x = simulate.matrix(601, 41, domain, rng=7), simulate.signal((*shape, 41), domain, rng)
+    A = Rescaled(operators.Dense(matrix), None, Diagonal(np.array([0.7]), np.ones(41, bool)))
+    stage, z = Pointwise(amplitude_rule, rng.random((shape[0], 601))), x.copy()
+    with threadpool_limits(1), cores():
+        assert A.subsets(shape[0] * shape[1]).chains == 1
+        g = A.sweep(x, stage._replace(feedback=0.01))[0]
+        for top in range(0, 601, FEEDBACK_ROWS):
+            z -= (
+                0.01 * A.sweep(z, stage._replace(rows=slice(top, min(top + FEEDBACK_ROWS, 601))))[0]
+            )
+    np.testing.assert_allclose(x - 0.01 * g, z, atol=1e-12)
+
+
+def test_a_start_on_very_many_rows_has_the_norm_of_x(domain, monkeypatch):
+    monkeypatch.setattr("phaseless.operators.base._MOST_SUBSETS", 2)
+    A, x = simulate.matrix(80_000, 40, domain, rng=8), simulate.signal(40, domain, rng=9)
+    assert assert_recovers(A, abs(A @ x) ** 2, x, 1e-5, tol=1e-5).passes < 10
+
+
+def test_masks_that_are_alike_give_no_subsets_anywhere():
+    alike = operators.CodedDiffraction(MASKS[0] * np.exp(0.1j * MASKS.real))
+    for A in (alike, operators.Stacked(alike, alike), alike.on(named_device("torch:cpu"))):
+        assert not A.subsets(1).runs
+
+
+def test_rounding_does_not_make_the_probe_doubt_a_sound_matrix(rng):
+    A = simulate.matrix(3200, 400, "real", rng=10)
+    rounded = operators.Operator.from_functions(
+        lambda x: A @ x, lambda u: (u @ A) * (1 + 1e-4 * rng.standard_normal(400)), 400, 3200
+    )
+    assert is_well_conditioned(rounded)[0]

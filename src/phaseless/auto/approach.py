@@ -15,7 +15,7 @@ _NEAR = 0.2  # a residual from which descent is safe, if equations are ample
 
 def approach(problem: Problem, rng: np.random.Generator) -> Array:
     """The default start."""
-    if len(problem.subsets) > 1 + (problem.modes > 1):
+    if len(problem.subsets.runs) > 1 + (problem.modes > 1):
         return _by_subsets(problem, rng)
     z = Optimal()(problem, rng)
     solvable = problem.used.min() > problem.unknowns
@@ -32,7 +32,7 @@ def by_messages(problem: Problem, z: Array, boldness: float = 1) -> Array:
 
 def _by_subsets(problem: Problem, rng: np.random.Generator) -> Array:
     # What z knows of x starts at 1/n, and each subset multiplies it.
-    count = len(problem.subsets)
+    count = len(problem.subsets.runs)
     growth = count * np.log1p(problem.used.min() / problem.unknowns / count)
     passes, goal = round(3 + 1.5 * np.log(problem.n) / growth), np.zeros(len(problem.y))
     method = OrderedSubsets(_NEAR, doubt=1, pace=0.8)

@@ -4,7 +4,7 @@ Kernels are serial and release the GIL; `threads` spreads them over the cores.
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from numba.extending import register_jitable
 
 from phaseless.arrays import Array
 from phaseless.backends.compiler import OPTIONS, compiled, prefetch, register
-from phaseless.backends.pointwise import Pointwise, Rule, linear_rule
+from phaseless.backends.pointwise import FEEDBACK_ROWS, Pointwise, Rule, linear_rule
+from phaseless.backends.threads import add_lanes, for_each, lanes, split
 
 _TILE = 4  # rows that share each load of z and each store of the gradient
 _STRIP = 128
+_TURNS = np.array([[1], [1j]], np.complex64)
 
 
 @register_jitable(inline="always")
@@ -57,6 +59,22 @@ def _backproject(matrix: Array, top: int, products: Array, out: Array) -> None:
                 out[v, j] += p * real(a[j]) + q * real(b[j]) + r * real(c[j]) + s * real(d[j])
 
 
+@register_jitable(**OPTIONS)
+def _feed_back(origin: Array, out: Array, feedback: float, parts: int, z: Array) -> None:
+    """z = origin − feedback · `_adjoint_of(out)`, all as `_real_vectors`."""
+    step = z.dtype.type(feedback)
+    for v in range(0, len(z), parts):
+        if parts == 1:
+            for j in range(z.shape[1]):
+                z[v, j] = origin[v, j] - step * out[v, j]
+            continue
+        for pair in range(z.shape[1] // 2):
+            j, k = 2 * pair, 2 * pair + 1
+            real = origin[v, j] - step * (out[v, j] + out[v + 1, k])
+            imaginary = origin[v + 1, j] - step * (out[v + 1, j] - out[v, k])
+            z[v, j], z[v, k], z[v + 1, j], z[v + 1, k] = real, -imaginary, imaginary, real
+
+
 @cache
 def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
     """φ over a block, for fields of so many modes, each of one (real) or two (complex) parts.
@@ -68,15 +86,20 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
     name = register(rule)
 
     def kernel(  # type: ignore[no-untyped-def]
-        matrix, z, out, u, first, stop, target, weight, censored, parameters, offset, row, scale
-    ):
+        target, weight, censored, parameters, offset, row, scale, feedback,
+        matrix, z, out, u, first, stop,
+    ):  # fmt: skip
         real = target.dtype.type
         sums = np.zeros((2, len(target)))
         stride = stop - first if matrix is None else _TILE
+        if matrix is not None:
+            moving = z.copy()
         for top in range(first, stop, stride):
             count = min(stride, stop - top)
             if matrix is not None:
-                _project(matrix, top, z, u)
+                if feedback and (top - first) % FEEDBACK_ROWS == 0:
+                    _feed_back(z, out, feedback, parts, moving)
+                _project(matrix, top, moving, u)
                 u[:, count:] = 0
             for s in range(len(target)):
                 own = (real(0), real(0), real(0))
@@ -123,23 +146,25 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
     return compiled(kernel, name, modes, parts)
 
 
-def _run(stage: Pointwise, like: Array, rows: slice, *operands: Array | None) -> Array:
+def _bound(stage: Pointwise, like: Array) -> Callable[..., Array]:
+    """The kernel for fields `like` these, still to be given its operands and its rows."""
     kernel = _sweep_kernel(stage.rule or linear_rule, like.shape[1], 1 + (like.dtype.kind == "c"))
     if stage.offset is not None:
         stage = stage._replace(offset=stage.offset.view(stage.offset.real.dtype))
-    return kernel(*operands, rows.start, rows.stop, *stage[1:-1])
+    return partial(kernel, *stage.arrays.values(), float(stage.feedback))
 
 
 def apply(stage: Pointwise, u: Array, rows: slice) -> Array:
     """`Pointwise.apply`, in one read of the block."""
-    return _run(stage, u, rows, None, None, None, u.reshape(-1, u.shape[2]).view(u.real.dtype))
+    pairs = u.reshape(-1, u.shape[2]).view(u.real.dtype)
+    return _bound(stage, u)(None, None, None, pairs, rows.start, rows.stop)
 
 
 def _real_vectors(z: Array) -> Array:
     """Re(a·z) and Im(a·z) are real dot products of a's pairs with two vectors."""
     if z.dtype.kind != "c":
         return z
-    return np.stack([z.conj(), 1j * z.conj()], axis=1).reshape(-1, z.shape[1]).view(z.real.dtype)
+    return (z.conj()[:, None] * _TURNS).reshape(-1, z.shape[1]).view(z.real.dtype)
 
 
 def _adjoint_of(sums: Array, dtype: np.dtype[Any]) -> Array:
@@ -150,11 +175,18 @@ def _adjoint_of(sums: Array, dtype: np.dtype[Any]) -> Array:
     return pairs[0::2] + 1j * pairs[1::2]
 
 
-def dense_sweep(stage: Pointwise, matrix: Array, z: Array, rows: slice) -> tuple[Array, Array]:
-    """Aᴴ φ(A z) over some rows of a real matrix, or of a complex one stored as real pairs."""
-    vectors = _real_vectors(z.reshape(-1, z.shape[2]))
-    out = np.zeros_like(vectors)
-    sums = _run(stage, z, rows, matrix, vectors, out, np.empty((len(out), _TILE), out.dtype))
+def dense_sweep(stage: Pointwise, matrix: Array, z: Array) -> tuple[Array, Array]:
+    """Aᴴ φ(A z) on all cores, for a real matrix or a complex one stored as real pairs."""
+    kernel, vectors = _bound(stage, z), _real_vectors(z.reshape(-1, z.shape[2]))
+
+    def lane(rows: slice) -> tuple[Array, Array]:
+        out, tile = (
+            np.zeros(vectors.shape, vectors.dtype),
+            np.empty((len(vectors), _TILE), vectors.dtype),
+        )
+        return out, kernel(matrix, vectors, out, tile, rows.start, rows.stop)
+
+    out, sums = add_lanes(for_each(lane, split(stage.span.stop, lanes(), stage.span.start)))
     return _adjoint_of(out, z.dtype).reshape(z.shape), sums
 
 

@@ -16,6 +16,7 @@ The same function runs on arrays, and compiles for numbers.
 
 # Loading the compiler takes most of a second, which smaller work would not win back.
 COMPILE_FROM = 1 << 20
+FEEDBACK_ROWS = 64
 
 
 def linear_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
@@ -35,10 +36,11 @@ class Pointwise(NamedTuple):
     row: Array | None = None  # (m,): passed on to the rule
     scale: Array | None = None  # (m,): stands for a scaling of the operator's rows
     rows: slice | None = None  # one of the operator's `subsets`: a sweep leaves the others out
+    feedback: float = 0  # every few rows, z moves by so much of the gradient: see `Subsets`
 
     @property
     def arrays(self) -> dict[str, Any]:
-        return dict(zip(self._fields[1:-1], self[1:-1], strict=True))
+        return dict(zip(self._fields[1:8], self[1:8], strict=True))
 
     @property
     def span(self) -> slice:
@@ -51,7 +53,7 @@ class Pointwise(NamedTuple):
 
     def take(self, systems: Array) -> "Pointwise":
         own = [None if part is None else part[systems] for part in self[1:6]]
-        return Pointwise._make([self.rule, *own, self.row, self.scale, self.rows])
+        return Pointwise._make([self.rule, *own, *self[6:]])
 
     def apply(self, u: Array, rows: slice) -> Array:
         """Overwrite the block u (systems, modes, rows) with φ(u).

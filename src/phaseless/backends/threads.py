@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from phaseless.arrays import Array
 from phaseless.backends import blas
 
 T = TypeVar("T")
@@ -32,14 +33,18 @@ class _Cores:
         self.blas_threads: list[int] = []
         self.dismiss_at: float | None = None  # None once it is done
 
-    def hold(self) -> int:
+    def hold(self) -> None:
         with self.lock:
             if not self.holders:
                 self.blas_threads = blas.thread_counts()
                 blas.set_thread_counts([1] * len(self.blas_threads))
                 self.dismiss_at = time.monotonic() + _SHORT_WORK
             self.holders += 1
-            return allowed.get() or min(self.blas_threads, default=_CPUS)
+
+    def count(self) -> int:
+        with self.lock:
+            threads = self.blas_threads if self.holders else blas.thread_counts()
+        return allowed.get() or min(threads, default=_CPUS)
 
     def clear(self, much_work: bool) -> None:
         if self.dismiss_at is not None and (much_work or time.monotonic() > self.dismiss_at):
@@ -79,9 +84,9 @@ def cores(wanted: bool = True) -> Iterator[int]:
         yield 1
         return
     held = _cores
-    count = held.hold()
+    held.hold()
     try:
-        yield count
+        yield held.count()
     finally:
         held.release()
 
@@ -115,6 +120,15 @@ def for_each(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return [result for run in runs for result in run]
 
 
+def add_lanes(shares: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:
+    """Add up the threads' shares of a sweep, in order."""
+    out, sums = shares[0]
+    for more, more_sums in shares[1:]:
+        out += more
+        sums = None if sums is None else sums + more_sums
+    return out, sums
+
+
 def streamed(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` for work that may wait for a disk: one more runs than there are cores."""
     width = lanes() + 1
@@ -146,5 +160,4 @@ def split_evenly(length: int, parts: int) -> list[slice]:
 
 def lanes() -> int:
     """How many cores this thread may spread work over."""
-    with cores() as count:
-        return 1 if _lane.busy else count
+    return 1 if _lane.busy else _cores.count()

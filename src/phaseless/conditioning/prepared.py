@@ -109,8 +109,9 @@ class Prepared(Wrapper):
         m, n = operator.shape
         if operator.diagonal_gram and not (real and operator.in_own_basis()[1]):
             return diagonal_frame(operator, vectors, real=real, scale_columns=True)
-        # Whitening costs about what it saves on n/27 systems, or on one that is limited by memory.
-        pays = m < 5 * n or (operator.has_entries and n <= 27 * max(vectors, 16))
+        # Whitening costs about what it saves on n/27 systems. It also spares the probe, which is
+        # worth 16 of them unless A is so tall that a part of one pass will do.
+        pays = m < 5 * n or (operator.has_entries and n <= 27 * max(vectors, 16 * (m < 64 * n), 1))
         passes = 0.0
         if not (self.can_whiten and (white or pays)):
             frame = diagonal_frame(operator, vectors, real=real, scale_columns=not self.can_whiten)

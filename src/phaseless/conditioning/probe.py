@@ -32,9 +32,10 @@ def is_well_conditioned(operator: Operator) -> tuple[bool, float]:
 def _by_subsets(operator: Operator, identity: Pointwise, error: Array) -> tuple[bool, float]:
     (m, n), subsets = operator.shape, operator.subsets(1)
     expected, passes = n**0.5, 0.0
-    for rows in cycle(subsets if len(subsets) > 2 else ()):
-        stage, count = identity._replace(rows=rows), rows.stop - rows.start
-        error = error - (m + n) / (count + n) * operator.sweep(error, stage)[0]
+    for rows in cycle(subsets.runs if subsets.are_fine else ()):
+        step, feedback = subsets.step(count := rows.stop - rows.start, n)
+        stage = identity._replace(rows=rows, feedback=(m + n) * feedback)
+        error = error - float((m + n) * step) * operator.sweep(error, stage)[0]
         expected *= (n / (count + n)) ** 0.35  # rows that are new to e would give the power ½
         passes, left = passes + stage.share, np.linalg.norm(error)
         if not _GONE <= left < 2 * expected:

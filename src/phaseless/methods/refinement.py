@@ -74,7 +74,7 @@ def descend(
 
 def _hastened(problem: Problem, z: Array, aim: Array) -> tuple[Array, bool]:
     """Also whether all the systems got there."""
-    if len(problem.subsets) < 3:
+    if not problem.subsets.are_fine:
         return z, False
     # The residual was that of a subset ago, and L-BFGS takes at least one more step.
     near = _LEEWAY * aim.min() / problem.parts**0.5

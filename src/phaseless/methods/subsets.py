@@ -15,6 +15,7 @@ from phaseless.arrays import Array, each, norms
 from phaseless.backends.pointwise import Pointwise
 from phaseless.losses.least_squares import DARK, parameters
 from phaseless.methods.base import Method, State, StoppingRule
+from phaseless.operators.subsets import Subsets
 from phaseless.problem import Problem
 
 _MOST_DOUBT = 0.95
@@ -58,13 +59,14 @@ class OrderedSubsets(Method):
         k, weight = len(z), problem.weight
         counts = [
             np.full(k, rows.stop - rows.start) if weight is None else weight[:, rows].sum(axis=1)
-            for rows in problem.subsets
+            for rows in problem.subsets.runs
         ]
         stage = losses.amplitude(problem)._replace(rule=hesitant_rule)
         mean = problem.mean(stage.target)
         half = problem.parts / 2  # the modulus of a random field follows a χ law
         chance = 2 - 2 * mean * exp(lgamma(half + 0.5) - lgamma(half)) / half**0.5
         doubt = np.full(k, min(self.doubt, _MOST_DOUBT), float)
+        z = z / each(norms(z), z) if self.doubt else z
         return Hesitant(z, np.full(k, np.inf), stage, np.transpose(counts), mean, chance, doubt)
 
     def step(self, problem: Problem, state: Hesitant, iteration: int) -> Hesitant:
@@ -72,21 +74,23 @@ class OrderedSubsets(Method):
         load, misfit = problem.unknowns / problem.used, state.rss / problem.m
         # Steps longer than the best for one subset make up for those that follow, as in SOR.
         near, far = parts * (1.05 + 0.8 * load), parts * 5 * load
-        subsets = problem.subsets
+        runs, chains = problem.subsets
         # The rows that have waited longest have most to say.
-        first = round(problem.meter.passes * len(subsets))
-        for turn in ((first + i) % len(subsets) for i in range(len(subsets))):
-            rows, count = subsets[turn], state.counts[:, turn]
-            if problem.origin is None and doubt.max() > _FOUND:
-                z *= each(norms(z) ** (-1.0 * (doubt > _FOUND)), z)
+        first = round(problem.meter.passes * len(runs))
+        for turn in ((first + i) % len(runs) for i in range(len(runs))):
+            rows, count, searching = runs[turn], state.counts[:, turn], doubt > _FOUND
             blur = doubt / (1 - doubt)
             gain = np.sqrt(1 + blur) / (1 - doubt * (1 - state.mean_amplitude))
             stage = state.stage._replace(parameters=parameters(problem, blur, gain, 1), rows=rows)
-            g, sums = problem.sweep(z, stage)
-            g *= each((near + far * doubt) / (count * (1 - doubt) + problem.unknowns), g)
+            subsets = Subsets(runs, 0 if searching.any() else chains)
+            step, feedback = subsets.step(count * (1 - doubt), problem.unknowns)
+            g, sums = problem.sweep(z, stage._replace(feedback=feedback * near.min()))
+            g *= each((near + far * doubt) * step, g)
             z -= g
             misfit = np.where(count, sums[0] / count, misfit)
             doubt = np.where(count, np.minimum(misfit / state.chance, _MOST_DOUBT), doubt)
+            if problem.origin is None and (searching := searching | (doubt > _FOUND)).any():
+                z *= each(norms(z) ** (-1.0 * searching), z)
             if misfit.max() <= self.enough**2:
                 break
         state.z, state.rss, state.doubt = np.asarray(z), misfit * problem.m, doubt

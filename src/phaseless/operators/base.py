@@ -12,16 +12,18 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
 from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import in_lanes, lanes
-from phaseless.operators.blocks import add_lanes, in_grains, merged
+from phaseless.backends.threads import add_lanes, in_lanes, lanes
+from phaseless.operators.blocks import in_grains, merged
 from phaseless.operators.layout import Layout
 from phaseless.operators.probing import estimate_energy
+from phaseless.operators.subsets import Subsets
 
 if TYPE_CHECKING:
     from phaseless.operators.coordinates import Fourier
 
 _ON_DEVICE = 1 << 25  # entries of A z in one block
 _SUBSET_WORK = 5_000_000  # real products, against which handing a sweep out is small
+_POINTWISE_WORK = 100  # for one row, in the same unit
 _MOST_SUBSETS = 16
 
 
@@ -65,7 +67,7 @@ class Operator(ABC):
     blockwise = True
     """Its blocks take x as `apply` does, with no transform around them."""
     grain = 0
-    """If not 0, a block may be any run of rows between multiples of this."""
+    """If not 0, a block may be any run of rows between multiples of this, and no two are alike."""
     takes_real = False
     """x is real unless the user says otherwise, although A is complex."""
 
@@ -87,14 +89,15 @@ class Operator(ABC):
         """Ranges of rows whose work on so many vectors stays in cache."""
         return [slice(0, self.shape[0])]
 
-    def subsets(self, vectors: int) -> Sequence[slice]:
+    def subsets(self, vectors: int) -> Subsets:
         """Runs of at least n rows, each of which a sweep can take alone, with all the cores."""
         m, n = self.shape
         if not self.grain:
-            return ()
-        grains = -(-max(n, _SUBSET_WORK / (self.row_work * vectors)) // self.grain)
+            return Subsets()
+        work = (self.row_work + _POINTWISE_WORK) * vectors
+        grains = -(-max(n, _SUBSET_WORK / work) // self.grain)
         count = m // self.grain // (int(-(-grains // lanes())) * lanes())
-        return in_grains(slice(0, m), self.grain, min(max(count, 2), _MOST_SUBSETS))
+        return Subsets(in_grains(slice(0, m), self.grain, min(max(count, 2), _MOST_SUBSETS)))
 
     @property
     def row_work(self) -> float:

@@ -1,9 +1,7 @@
-"""Runs of rows, and the sum of what threads make of them."""
+"""Runs of rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from phaseless.arrays import Array
 from phaseless.backends.threads import split
 
 
@@ -23,12 +21,3 @@ def merged(blocks: Sequence[slice], most: int) -> list[slice]:
             rows = slice(merged.pop().start, rows.stop)
         merged.append(rows)
     return merged
-
-
-def add_lanes(shares: Sequence[tuple[Array, Any]]) -> tuple[Array, Array]:
-    """Add up the threads' shares of a sweep, in order."""
-    out, sums = shares[0]
-    for more, more_sums in shares[1:]:
-        out += more
-        sums = None if sums is None else sums + more_sums
-    return out, sums

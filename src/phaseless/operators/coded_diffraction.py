@@ -40,12 +40,13 @@ class CodedDiffraction(Operator):
         self.centered = centered
         self.output_shape, self.input_shape = self.masks.shape, self.masks.shape[1:]
         self.dtype = floating(single=is_single(self.masks.dtype), is_complex=True)
-        self.grain = self.shape[1]
         self._axes = tuple(range(-len(self.input_shape), 0))
         # A shift of the spectrum is a ramp on the object, which costs nothing once in the masks.
         self._codes = self.masks * centring_ramp(self.input_shape) if centered else self.masks
         if not np.isfinite(self.row_energy).all():
             raise InputError("masks holds NaN or infinity. Set pixels that pass no light to 0.")
+        # Masks that are alike, as through a focus, would each pull x their own way.
+        self.grain = self.shape[1] * self.is_generic()
 
     @classmethod
     def random(cls, shape: int | Shape, n_masks: int, rng: Seed = None) -> "CodedDiffraction":
@@ -57,10 +58,6 @@ class CodedDiffraction(Operator):
         m, n = self.shape
         frames = split_evenly(len(self.masks), m * vectors // _BLOCK)
         return [slice(run.start * n, run.stop * n) for run in frames]
-
-    def subsets(self, vectors: int) -> Sequence[slice]:
-        """Masks that are alike, as through a focus, would each pull x their own way."""
-        return super().subsets(vectors) if self.is_generic() else ()
 
     def _codes_of(self, rows: slice, like: Array) -> Array:
         return held(self._codes, like)[rows.start // self.shape[1] : rows.stop // self.shape[1]]
@@ -106,7 +103,8 @@ class CodedDiffraction(Operator):
         return np.ravel(sum(lanes))
 
     def is_generic(self) -> bool:
-        sample = self.masks.reshape(len(self.masks), -1)[:, :: self.shape[1] // 4096 + 1]
+        sample = self.masks[:: len(self.masks) // 256 + 1]
+        sample = sample.reshape(len(sample), -1)[:, :: self.shape[1] // 4096 + 1]
         if not sample.all():
             return False
         unit = sample / np.linalg.norm(sample.astype(complex), axis=1, keepdims=True)

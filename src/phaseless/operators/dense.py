@@ -34,7 +34,8 @@ class Dense(Matrix):
         self.dtype = self.matrix.dtype
 
     def is_generic(self) -> bool:
-        return looks_generic(self.matrix)
+        m, n = self.shape  # further rows can only add to what ample ones determine
+        return looks_generic(self.matrix[:: 1 + m // (32 * n + 2048)])
 
     def is_linked(self) -> bool:
         return bool(self.matrix[0].all()) or is_connected(self.matrix != 0)

@@ -6,8 +6,7 @@ import numpy as np
 
 from phaseless.arrays import Array, abs2
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import in_lanes
-from phaseless.operators.blocks import add_lanes
+from phaseless.backends.threads import add_lanes, in_lanes
 from phaseless.operators.instrument import Instrument
 
 PER_FRAME = "gains", "shifts"

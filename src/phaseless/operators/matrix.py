@@ -11,7 +11,7 @@ from phaseless.backends.device_array import held
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import for_each, lanes, split, split_evenly
 from phaseless.operators.base import Operator
-from phaseless.operators.blocks import add_lanes
+from phaseless.operators.subsets import Subsets
 
 # Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
 FUSE_FROM = 1 << 22
@@ -72,29 +72,29 @@ class Matrix(Operator):
             vectors * parts <= FUSED_VECTORS
         )
 
+    def _has_kernel(self, vectors: int) -> bool:
+        readable = self.matrix.dtype.isnative and self.matrix.dtype.char not in "egG"
+        return self.fuses(vectors) and readable and self.matrix.flags.c_contiguous
+
+    def subsets(self, vectors: int) -> Subsets:
+        return super().subsets(vectors)._replace(chains=self._has_kernel(vectors) * lanes())
+
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         matrix, rows = self.matrix, stage.span
         if not isinstance(z, np.ndarray):
             there = self._rows_for(slice(None), z)
             return launches.dense_sweep(stage, there, z) or super().sweep(z, stage)
-        if matrix.size < _BLOCK and len(z) * z.shape[1] == 1 and matrix.dtype == z.dtype:
+        if matrix.size < _BLOCK and z.size == self.shape[1] and matrix.dtype == z.dtype:
             # At this size, handing out blocks would take as long as the products.
             matrix = matrix[rows]
             u = matrix.dot(z[0, 0])
             sums = stage.apply(u[None, None], rows)
             return u.conj().dot(matrix).conj()[None, None], sums
-        if not (
-            self.fuses(z.shape[0] * z.shape[1])
-            and matrix.flags.c_contiguous
-            and matrix.dtype.isnative
-            and matrix.dtype.char not in "egG"
-        ):
+        if not self._has_kernel(z.shape[0] * z.shape[1]):
             return super().sweep(z, stage)
         from phaseless.backends import kernels
 
-        pairs = flat_real(matrix)
-        shares = split(rows.stop, lanes(), rows.start)
-        return add_lanes(for_each(lambda own: kernels.dense_sweep(stage, pairs, z, own), shares))
+        return kernels.dense_sweep(stage, flat_real(matrix), z)
 
     @cached_property
     def row_energy(self) -> Array:

@@ -1,6 +1,5 @@
 """An operator whose passes run on a device. Each waits for it once, to hand over the result."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +11,7 @@ from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
 from phaseless.operators.base import Operator
 from phaseless.operators.blocks import in_grains
+from phaseless.operators.subsets import Subsets
 from phaseless.operators.wrapper import Wrapper
 
 _SUBSETS = 4  # a step on fewer rows would be all launches
@@ -33,9 +33,9 @@ class OnDevice(Wrapper):
     def column_energy(self, weight: Array) -> Array:
         return self.operator.column_energy(weight)
 
-    def subsets(self, vectors: int) -> Sequence[slice]:
+    def subsets(self, vectors: int) -> Subsets:
         grain = self.operator.grain
-        return in_grains(slice(0, self.shape[0]), grain, _SUBSETS) if grain else ()
+        return Subsets(in_grains(slice(0, self.shape[0]), grain, _SUBSETS) if grain else ())
 
     def on(self, device: Device) -> Operator:
         return self

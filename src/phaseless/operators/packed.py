@@ -8,8 +8,7 @@ import numpy as np
 
 from phaseless.arrays import Array, flat_real, floating
 from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import for_each, in_lanes, lanes, split
-from phaseless.operators.blocks import add_lanes
+from phaseless.backends.threads import add_lanes, for_each, in_lanes, lanes, split
 from phaseless.operators.matrix import Matrix
 
 PLANAR_VECTORS = 24  # from here on, the saved product outweighs the added sums

@@ -11,6 +11,7 @@ from phaseless.backends.devices import Device
 from phaseless.backends.pointwise import Pointwise
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import Basis, Columns, Diagonal
+from phaseless.operators.subsets import Subsets
 
 
 class Rescaled(Operator):
@@ -33,11 +34,18 @@ class Rescaled(Operator):
     def precision(self) -> float:
         return self.inner.precision
 
+    @property
+    def _is_uniform(self) -> bool:
+        """Whether the unknowns are only scaled, and all alike."""
+        columns = self.columns
+        return columns is None or (
+            isinstance(columns, Diagonal) and columns.scale.size == 1 and bool(columns.seen.all())
+        )
+
     @cached_property
     def row_energy(self) -> Array:
-        columns = self.columns
-        if self.rows is None and isinstance(columns, Diagonal) and columns.scale.size == 1:
-            return self.inner.row_energy * columns.mean_square
+        if self.rows is None and self.columns is not None and self._is_uniform:
+            return self.inner.row_energy * self.columns.mean_square
         return super().row_energy
 
     def column_energy(self, weight: Array) -> Array:
@@ -76,14 +84,17 @@ class Rescaled(Operator):
         if self.rows is not None:
             scale = self.rows if stage.scale is None else self.rows * stage.scale
             stage = stage._replace(scale=scale)
+        if stage.feedback and self.columns is not None:
+            stage = stage._replace(feedback=stage.feedback * self.columns.mean_square)
         g, sums = self.inner.sweep(self._expand(z), stage)
         return self._reduce(g), sums
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         return [slice(0, self.shape[0])]
 
-    def subsets(self, vectors: int) -> Sequence[slice]:
-        return self.inner.subsets(vectors)
+    def subsets(self, vectors: int) -> Subsets:
+        subsets = self.inner.subsets(vectors)
+        return subsets if self._is_uniform else Subsets(subsets.runs)
 
     def on(self, device: Device) -> Operator:
         twin = copy(self)

@@ -6,6 +6,7 @@ import scipy.sparse
 from hypothesis import example, given
 from hypothesis import strategies as st
 from problems import assert_recovers
+from scipy.sparse.linalg import aslinearoperator
 from threadpoolctl import threadpool_limits
 
 from phaseless import ConvergenceWarning, Status, operators, simulate, solve
@@ -26,6 +27,9 @@ OPERATORS = {
     "planar": lambda: operators.Dense(simulate.matrix(601, 40, rng=0)).compact(9)[0],
     "sparse": lambda: operators.Sparse(scipy.sparse.random_array((601, 40), density=0.3, rng=0)),
     "masks": lambda: operators.CodedDiffraction(MASKS),
+    "composed": lambda: operators.Composed(OPERATORS["masks"](), 1e30 * np.eye(63, 20)).compact(1)[
+        0
+    ],
     "stacked": lambda: operators.Stacked(*map(operators.CodedDiffraction, (MASKS[:5], MASKS[5:]))),
 }
 
@@ -48,7 +52,7 @@ def test_they_take_little_more_than_half_the_passes(domain):
     A, x = simulate.matrix(4000, 500, domain, rng=1), simulate.signal(500, domain, rng=2)
     ours, whole = (
         assert_recovers(operator, abs(A @ x) ** 2, x, 1e-5, tol=1e-5, init=init)
-        for operator, init in ((A, None), (operators.Composed(A), "optimal"))
+        for operator, init in ((A, None), (aslinearoperator(A), "optimal"))
     )
     assert ours.passes < 0.6 * whole.passes
 
@@ -110,3 +114,10 @@ def test_rounding_does_not_make_the_probe_doubt_a_sound_matrix(rng):
         lambda x: A @ x, lambda u: (u @ A) * (1 + 1e-4 * rng.standard_normal(400)), 400, 3200
     )
     assert is_well_conditioned(rounded)[0]
+
+
+@pytest.mark.parametrize("unit", [1e-40, 1, 1e40])
+def test_a_composed_operator_keeps_its_digits_in_any_units(unit):
+    inner = unit * np.linalg.qr(simulate.matrix(63, 30, "real", rng=11))[0]
+    A, x = operators.Composed(OPERATORS["masks"](), inner), simulate.signal(30, rng=12)
+    assert_recovers(A, abs(A @ x) ** 2, x)

@@ -8,6 +8,22 @@ from phaseless.backends.compiler import compiled
 _LARGEST_CODE = 32767
 
 
+def in_row_order(block: Array) -> Array:
+    """As `ascontiguousarray`, which is up to nine times slower on a part of a Fortran matrix."""
+    if block.flags.c_contiguous:
+        return block
+    _copy_by_strips(block, copy := np.empty(block.shape, block.dtype))
+    return copy
+
+
+@compiled
+def _copy_by_strips(block: Array, copy: Array) -> None:
+    for left in range(0, block.shape[1], 8):
+        for i in range(len(block)):
+            for j in range(left, min(left + 8, block.shape[1])):
+                copy[i, j] = block[i, j]
+
+
 @compiled
 def quantise(block: Array, codes: Array, step: Array, energy: Array) -> None:
     """Round each row to 16-bit multiples of its own step, and note its squared norm."""

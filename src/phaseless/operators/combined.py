@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.backends.pointwise import Pointwise
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.convert import as_operator
+from phaseless.operators.subsets import Subsets
 
 
 class _Combined(Operator):
@@ -20,6 +22,10 @@ class _Combined(Operator):
         self.dtype = np.result_type(*(part.working_dtype for part in self.parts))
         self.threaded = all(part.threaded for part in self.parts)
         self.portable = all(part.portable for part in self.parts)
+
+    @property
+    def precision(self) -> float:
+        return max(part.precision for part in self.parts)
 
 
 def _through(part: Operator, stack: Array, adjoint: bool) -> Array:
@@ -114,13 +120,12 @@ class Stacked(_Combined):
             [p.per_row(f) for p, f in zip(self.parts, factors, strict=True)]
         )
 
-    @property
-    def precision(self) -> float:
-        return max(part.precision for part in self.parts)
-
 
 class Composed(_Combined):
     """`Composed(A, B) @ x` is `A @ (B @ x)`, with B's result reshaped as A needs."""
+
+    _gain: np.float64 | None = None
+    """Takes the inner parts' units out, in double precision, before a rounded outermost part."""
 
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
@@ -133,11 +138,43 @@ class Composed(_Combined):
         self.input_shape, self.output_shape = self.parts[-1].input_shape, self.parts[0].output_shape
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        for part in reversed(self.parts):
-            z = _through(part, z, adjoint=False)
-        return z
+        return _through(self.parts[0], self._inwards(z), adjoint=False)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        for part in self.parts:
-            u = _through(part, u, adjoint=True)
-        out += u
+        out += self._back(_through(self.parts[0], u, adjoint=True))
+
+    def _inwards(self, z: Array) -> Array:
+        """Through all the parts but the outermost."""
+        w = z if self._gain is None else z * self._gain
+        for part in self.parts[:0:-1]:
+            w = _through(part, w, adjoint=False)
+        return w.astype(z.dtype, copy=False)
+
+    def _back(self, g: Array) -> Array:
+        w = g if self._gain is None else g * self._gain
+        for part in self.parts[1:]:
+            w = _through(part, w, adjoint=True)
+        return w.astype(g.dtype, copy=False)
+
+    @property
+    def _outer_sweeps(self) -> bool:
+        return self.parts[0].is_complex == self.is_complex and self.parts[0].states == 1
+
+    def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
+        if not self._outer_sweeps:
+            return super().sweep(z, stage)
+        w = self._inwards(z.reshape(-1, z.shape[2]))
+        g, sums = self.parts[0].sweep(w.reshape(*z.shape[:2], -1), stage)
+        return self._back(g.reshape(w.shape)).reshape(z.shape), sums
+
+    def subsets(self, vectors: int) -> Subsets:
+        return Subsets(self.parts[0].subsets(vectors).runs if self._outer_sweeps else ())
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        outer, factors = self.parts[0].compact(vectors)
+        if outer is self.parts[0] or not self._outer_sweeps or not self.row_energy.any():
+            return super().compact(vectors)
+        gain = np.sqrt(self.parts[0].row_energy.mean() / self.row_energy.mean(), dtype=float)
+        twin = Composed(outer, *self.parts[1:])
+        twin.dtype, twin._gain = outer.working_dtype, gain
+        return twin, factors / gain

@@ -27,7 +27,7 @@ class Quantised(Matrix):
         self.step, self.source_energy = np.empty(m), np.empty(m)
         for_each(
             lambda rows: repacking.quantise(
-                flat_real(source(rows)),
+                flat_real(repacking.in_row_order(source(rows))),
                 self.matrix[rows],
                 self.step[rows],
                 self.source_energy[rows],

@@ -39,9 +39,19 @@ def looks_generic(matrix: Array) -> bool:
 
 def is_connected(pattern: Any) -> bool:
     """Whether shared rows join all the columns that have entries."""
-    from scipy.sparse import block_array, csr_array
-    from scipy.sparse.csgraph import connected_components
+    from scipy.sparse import csr_array
 
     links = csr_array(pattern)
-    labels = connected_components(block_array([[None, links.T], [links, None]]), directed=False)[1]
-    return len(np.unique(labels[links.indices])) <= 1
+    columns = np.bincount(links.indices, minlength=links.shape[1]) > 0
+    # Some rows are usually enough: random ones join n columns after n log n entries.
+    step = links.nnz // (30 * links.shape[1])
+    return (step > 1 and _joins(links[::step], columns)) or _joins(links, columns)
+
+
+def _joins(links: Any, columns: Array) -> bool:
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    leaders = links.indices[np.repeat(links.indptr[:-1], np.diff(links.indptr))]  # of each row
+    graph = coo_array((np.ones(links.nnz), (leaders, links.indices)), (len(columns),) * 2)
+    return len(np.unique(connected_components(graph, directed=False)[1][columns])) <= 1

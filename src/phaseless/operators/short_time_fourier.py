@@ -59,11 +59,9 @@ class ShortTimeFourier(Operator):
         if self.n_fft < 4 * self.hop or width < 2 * self.hop:
             warn_undersampled("the windows should overlap by half, and n_fft be 4 hops or more")
 
-    def _frames(self, padded: Array) -> Array:
-        views = sliding_window_view(padded, len(self.window), axis=-1)[..., :: self.hop, :]
-        return views * (
-            self.window.conj() if padded.dtype.kind == "c" else self.window.real
-        ).astype(padded.dtype)
+    def _under_windows(self, padded: Array) -> Array:
+        """A view."""
+        return sliding_window_view(padded, len(self.window), axis=-1)[..., :: self.hop, :]
 
     def _overlap_add(self, frames: Array) -> Array:
         *lead, count, width = frames.shape
@@ -76,7 +74,8 @@ class ShortTimeFourier(Operator):
     def forward_block(self, z: Array, rows: slice) -> Array:
         padded = np.zeros((len(z), self._padded), z.dtype, like=z)
         padded[:, self._signal] = z
-        spectra = transform(self._frames(padded), [-1], sizes=[self.n_fft], norm="backward")
+        frames = self._under_windows(padded) * self.window.conj().astype(z.dtype)
+        spectra = transform(frames, [-1], sizes=[self.n_fft], norm="backward")
         return np.ascontiguousarray(spectra[..., : self.output_shape[1]], like=z).reshape(
             len(z), -1
         )
@@ -121,24 +120,25 @@ class ShortTimeFourier(Operator):
         signal, inside = np.zeros(self._padded, float if real else complex), np.zeros(self._padded)
         inside[self._signal] = 1
         window = self.window.real if real else self.window
+        conjugate = window.conj()
         reach, stride, transformed = 6 * self._hops, max(self._hops // 4, 1), 0
         for stop in range(stride, len(y) + reach // 2, stride):
             frames = slice(max(stop - reach, 0), min(stop, len(y)))
             span = slice(frames.start * self.hop, (frames.stop - 1) * self.hop + len(window))
             part, own = signal[span], fields[frames]
-            own[stop - stride - frames.start :] += forward(self._frames(part), self.n_fft)[
-                stop - stride - frames.start :
-            ]
+            views, new = self._under_windows(part), slice(stop - stride - frames.start, None)
+            own[new] += forward(views * conjugate, self.n_fft)[new]
             light = self._overlap_add(np.broadcast_to(abs2(window), (len(own), len(window))))
             share = inside[span] / (light + 1e-3 * light.max())
             settled = max(len(window) - self.hop, 0) * (frames.start > 0)
             # Frames come to rest as they fall behind, where noise would keep reflections moving.
             rest = 0.15 * ((stop - 1 - np.arange(frames.start, frames.stop)[:, None]) / reach) ** 3
             transformed += _STEPS * len(own)
+            wanted, free = moduli[frames] * used[frames], 1.0 - used[frames]
             for _ in range(_STEPS):
-                measured = own * np.where(used[frames], moduli[frames] / (abs(own) + TINY), 1)
+                measured = own * (wanted / (abs(own) + TINY) + free)
                 waves = inverse(2 * measured - own, self.n_fft)[:, : len(window)] * window
                 part[settled:] = (self._overlap_add(waves) * share)[settled:]
-                own += forward(self._frames(part), self.n_fft) - measured
+                own += forward(views * conjugate, self.n_fft) - measured
                 own += rest * (measured - own)
         return signal[self._signal], transformed / len(y)

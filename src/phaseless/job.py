@@ -64,6 +64,7 @@ class Job(Plan):
     cluster: Cluster | None = None  # that takes the parts of a batch
     journal: Journal | None = None
     out: Sink | None = None
+    steps_before: int = 0  # if it goes on from a checkpoint
 
     @property
     def plan(self) -> Plan:
@@ -71,7 +72,7 @@ class Job(Plan):
 
     def budget(self) -> Budget:
         left = 0 if self.monitor.stopped else np.inf if self.max_iter is None else self.max_iter
-        return Budget(left, self.monitor.watch)
+        return Budget(left, self.monitor.watch, steps_before=self.steps_before)
 
 
 @dataclass(frozen=True)

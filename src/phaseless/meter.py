@@ -16,6 +16,7 @@ class Budget:
     iterations_left: float = np.inf
     watch: Callable[[Any, Any], object] | None = None  # sees each step; may end the budget
     meters: list["Meter"] = field(default_factory=list)
+    steps_before: int = 0  # of the stopped solve that this one goes on from
 
     def book(self, iterations: Array, passes: Array) -> None:
         """Add the work done so far to the totals of the whole batch."""

@@ -53,7 +53,7 @@ class Monitor:
         self.history: list[float] = []
         self.stopped = False
         self.finished = 0  # systems
-        self.keeper: Callable[[Array, Callable[[], Array], bool], None] | None = None
+        self.keeper: Callable[[Problem, Array], None] | None = None
         self._bar: Any = None
         on_terminal = progress is None and sys.stderr is not None and sys.stderr.isatty()
         self._show_at = 0 if progress else time.monotonic() + _PATIENCE if on_terminal else None
@@ -71,8 +71,8 @@ class Monitor:
                     self.stopped = True
             except KeyboardInterrupt:
                 self.stopped = True
-        if self.keeper is not None and not problem.opaque:
-            self.keeper(problem.meter.systems, lambda: problem.to_x(state.z), self.stopped)
+        if self.keeper is not None:
+            self.keeper(problem, state.z)
         if self.stopped:
             problem.meter.budget.iterations_left = 0
 

@@ -1,5 +1,6 @@
 """What a method works on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from phaseless.backends.pointwise import Pointwise
 from phaseless.conditioning import Frame
 from phaseless.measurements import Chunk
 from phaseless.meter import Meter
+from phaseless.operators import Operator
 from phaseless.operators.subsets import Subsets
 
 BLURRED = 100  # a residual within so many roundings of A says nothing of the data
@@ -40,6 +42,7 @@ class Problem:
     separate: bool = False  # each mode is an x of its own
     nonnegative: bool = False  # a sweep of a loss then penalises negative entries of z
     opaque: bool = False  # the unknowns are no z, and `to_x` has no meaning
+    unfold: Callable[[Array], tuple[Array, Operator]] | None = None  # from those to x and its A
     sparsity: int | None = None  # the most non-zero entries of z, if the user has said
 
     @staticmethod

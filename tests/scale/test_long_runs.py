@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import count
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from problems import assert_recovers, failed, gaussian
 import phaseless
 from phaseless import InputError, Status, load_result, simulate, solve
 from phaseless.auto import strategy
-from phaseless.operators import FourierPtychography, OversampledFourier
+from phaseless.io.checkpoint import Checkpoint
+from phaseless.operators import FourierPtychography, OversampledFourier, Ptychography
+from phaseless.operators.joint import Joint
 
 FIELDS = "x status converged residual error_estimate iterations passes seen message history"
 
@@ -122,6 +125,31 @@ def test_one_system_goes_on_from_where_ctrl_c_left_it(tmp_path):
     assert first.status is Status.MAX_ITER and 1e-9 < first.error(x) < 0.01
     assert assert_recovers(A, y, x, checkpoint=tmp_path).iterations < solve(A, y).iterations - 5
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+@pytest.mark.parametrize("unknown", ["probe", "gains"])
+def test_a_refinement_goes_on_with_its_parameters(unknown, tmp_path, rng):
+    if unknown == "probe":
+        radius, scan = np.hypot(*np.mgrid[-8:8, -8:9]), 3 * np.indices((7, 7)).reshape(2, -1).T
+        given = Ptychography((16, 17), scan + rng.random((49, 2)), distance=30, wavelength=0.5)
+        true = given.with_fitted({"probe": np.exp(-((radius / 7) ** 2) + 0.03j * radius**2)})
+    else:
+        leds = FourierPtychography.led_illumination((5, 5), pitch=4, height=80)
+        given = FourierPtychography((12, 13), leds, 0.5, 1.6, 0.1)
+        true = given.replace(gains=rng.permutation(np.geomspace(0.5, 2, 25)))
+    x = np.exp(1j * simulate.photograph(true.input_shape))
+    y, options = true.intensity(x), {"refine": unknown, "tol": 1e-3, "checkpoint": tmp_path}
+    whole = solve(given, y, refine=unknown, tol=1e-3)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        sweep, calls = Joint.sweep, count()
+        patch.setattr(Joint, "sweep", lambda *a: sweep(*a) if next(calls) < 50 else sys.exit())
+        patch.setattr(Checkpoint, "_due", property(lambda _: 0, lambda *_: None), raising=False)
+        solve(given, y, **options)
+    stopped = load_result(tmp_path / "running.npz")
+    result = solve(given, y, **options)
+    assert result.history[0] < 1.1 * whole.history[stopped.iterations[0] - 1]
+    assert result.converged and result.error(x) < 2 * whole.error(x) + 1e-3 < 0.05
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

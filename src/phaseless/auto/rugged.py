@@ -16,7 +16,7 @@ from phaseless.measurements import Chunk
 from phaseless.meter import Budget
 from phaseless.methods.constrained import HPR
 from phaseless.methods.loop import iterate
-from phaseless.methods.rounds import settle
+from phaseless.methods.rounds import CLOSE, settle
 from phaseless.metrics import relative_error
 from phaseless.operators import OversampledFourier
 from phaseless.operators.half_spectrum import HalfSpectrum
@@ -28,7 +28,6 @@ from phaseless.problem import Problem
 
 _LENGTHS = 400, 600, 800, 1000, 1300, 1600, 2400, 3200  # of the searches, for a small x
 _MET = 2e-3  # the gap at which descent takes over
-_CLOSE = 3e-3  # so close a fit is more often a faint defect in exact data than the noise
 _SAME = 0.2  # searches that end so close have found one object
 
 
@@ -62,7 +61,7 @@ def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
     if job.knowledge.smoothers:
         job = replace(job, prepared=on_support(job.prepared, job.knowledge.support))
     for attempt, length in enumerate(_LENGTHS):
-        if attempt % 4 and ends[-1].residual < _CLOSE and job.operator.has_twins:
+        if attempt % 4 and ends[-1].residual < CLOSE and job.operator.has_twins:
             # Faint stripes are all that is wrong, and a new start would bring its own.
             last = ends.pop()
             again = _search(last.job, model, chunk, budget, length, last.x)
@@ -77,7 +76,7 @@ def solve_rugged(job: Job, chunk: Chunk, answers: Answers) -> None:
         peers = [end for end in others if end.residual < 1.1 * best.residual]
         gap = min((_distance(job, end.x, best.x) for end in peers), default=2**0.5)
         exact = best.residual < max(job.assumed.tol, 1e-7)
-        agreed = gap < _SAME and not best.patchy and (best.residual > _CLOSE or attempt >= 5)
+        agreed = gap < _SAME and not best.patchy and (best.residual > CLOSE or attempt >= 5)
         if exact or agreed or budget.iterations_left <= 0:
             break
     moved = best.moved if exact else max(best.moved, gap / 2 * (gap < _SAME))

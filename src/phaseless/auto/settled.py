@@ -13,6 +13,7 @@ from phaseless.initializers.simple import starting_at
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget
+from phaseless.methods.rounds import CLOSE
 
 
 def record_settled(
@@ -34,7 +35,7 @@ def record_settled(
             answers.findings.add("loose")
         # Noise is spread out, and an imperfect model leaves far more than this.
         fit = run.search.fit
-        patchy = fit.heavy_tailed[0] and max(1e-5, 10 * job.assumed.tol) < fit.residual[0] < 3e-3
+        patchy = fit.heavy_tailed[0] and max(1e-5, 10 * job.assumed.tol) < fit.residual[0] < CLOSE
         patchy &= not np.array_equal(chunk.y, np.rint(chunk.y))  # few counts have long tails too
         finished &= answers.status[system] is not Status.STALLED or fit.residual[0] > 1e-3
         if (patchy or not finished) and answers.status[system] in (Status.FITTED, Status.STALLED):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from phaseless.io.results import from_record, read_record, record
 from phaseless.io.write import Record
 from phaseless.job import GivenStart, Job
 from phaseless.operators.layout import Layout
+from phaseless.problem import Problem
 from phaseless.result import Result
 
 _RUNNING = "running.npz"
@@ -40,17 +40,20 @@ class Checkpoint:
         check_destination(folder / _RUNNING, [".npz"], overwrite=True)
         self.folder, self.job, self._due = folder, job, time.monotonic() + _EVERY
         self._settings = {k: v for k, v in job.settings.items() if k not in _NO_MATTER}
-        self._mark = _mark_of(job)
+        self._mark, self._steps_before = _mark_of(job), 0
 
     def resumed(self) -> Job:
         """The job, writing here, and starting where it was stopped."""
         job = replace(self.job, journal=self)
-        if job.rank is not None and not job.refine:
-            job.monitor.keeper = self._keep_running
-            if (self.folder / _RUNNING).exists():
-                x = self._read(self.folder / _RUNNING)[1].x
-                job = replace(job, start=GivenStart(x), start_is_given=True)
-        return job
+        if job.rank is None:
+            return job
+        job.monitor.keeper = self._keep_running
+        if not (self.folder / _RUNNING).exists():
+            return job
+        kept = self._read(self.folder / _RUNNING)[1]
+        self._steps_before = int(kept.iterations[0])
+        job = replace(job, operator=kept.operator or job.operator, steps_before=self._steps_before)
+        return replace(job, start=GivenStart(kept.x), start_is_given=True)
 
     def latest_model(self) -> Model | None:
         paths = sorted(self.folder.glob("part-*.npz"), key=lambda path: path.stat().st_mtime_ns)
@@ -71,16 +74,22 @@ class Checkpoint:
             f"part-{_name(answers.model)}-{systems[0]:09}.npz", answers.take(systems), systems
         )
 
-    def _keep_running(self, systems: Array, estimate: Callable[[], Array], stopping: bool) -> None:
-        whole = np.array_equal(systems, np.arange(self.job.measurements.systems))
-        if whole and (stopping or time.monotonic() > self._due):
-            began, x = time.monotonic(), estimate()[..., : self.job.operator.shape[1]]
-            model = Model(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)
-            answers = Answers.blank(self.job, model, len(x))
-            answers.x, answers.status[:] = x, Status.MAX_ITER
-            if np.isfinite(x).all():
-                self._write(_RUNNING, answers, systems)
-            self._due = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))
+    def _keep_running(self, problem: Problem, z: Array) -> None:
+        job, systems, began = self.job, problem.meter.systems, time.monotonic()
+        # An x is of no use without the parameters that were fitted along with it.
+        usable = problem.unfold is not None if job.refine else not problem.opaque
+        due = job.monitor.stopped or began > self._due
+        if not (usable and due and np.array_equal(systems, np.arange(job.measurements.systems))):
+            return
+        x, operator = problem.unfold(z) if problem.unfold else (problem.to_x(z), None)
+        model = Model(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)
+        answers = Answers.blank(job, model, len(x))
+        answers.x, answers.operator = x[..., : job.operator.shape[1]], operator
+        answers.status[:] = Status.MAX_ITER
+        answers.iterations[:] = self._steps_before + len(job.monitor.history)
+        if np.isfinite(x).all():
+            self._write(_RUNNING, answers, systems)
+        self._due = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))
 
     def _write(self, name: str, part: Answers, systems: Array) -> None:
         job, layout = self.job, Layout((len(systems),), leading=True)
@@ -118,8 +127,8 @@ class Checkpoint:
                 f"The checkpoint {self.folder} is of a solve with another {' and '.join(changed)}. "
                 "Name another folder, or delete this one."
             )
-        answers, fitted = result._answers, getattr(result.operator, "parameters", {})
-        if self.job.refine:
+        answers = result._answers
+        if fitted := {name: arrays[f"instrument_{name}"] for name in self.job.refine}:
             answers.operator = self.job.operator.with_fitted(fitted)  # type: ignore[attr-defined]
         return systems, answers
 

@@ -83,7 +83,7 @@ class LBFGS(Method):
         z, rss, gradient = _evaluate(self.sweep, problem, stage, lever, point)
         history = steps, changes, np.zeros((k, memory), real), triangle
         descent = scale[:, None] * gradient
-        preconditioner = weak_modes(problem) if problem.modes > 1 else self.preconditioner
+        preconditioner = self.preconditioner or (weak_modes(problem) if problem.modes > 1 else None)
         return QuasiNewton(
             z, rss, stage, lever, point, gradient, descent, *history, scale, scale, preconditioner
         )

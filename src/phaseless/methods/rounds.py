@@ -1,6 +1,7 @@
 """Descent on an ill-conditioned instrument, in ever longer rounds while they pay."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +19,15 @@ from phaseless.operators.joint import PER_FRAME, Joint
 from phaseless.problem import Problem
 
 _ROUNDS = 20, 40, 80, 160, 320, 640, 1280, 1280  # each as long as all before it
-_CLOSE = 3e-3
+CLOSE = 3e-3  # so close a fit is more often a faint defect in exact data than the noise
 _SHAKE = 60
+
+
+def _rounds(problem: Problem, count: int) -> list[int]:
+    """After a stopped solve, short rounds would take its slow progress for the end."""
+    budget = problem.meter.budget
+    shortest, budget.steps_before = min(budget.steps_before / 4, _ROUNDS[count - 2]), 0
+    return [steps for steps in _ROUNDS[:count] if steps >= shortest]
 
 
 def _has_paid(residual: float, earlier: float, jointly: bool = False) -> bool:
@@ -49,9 +57,10 @@ def settle(
         twists = slow_twists(problem, operator.input_shape, reach)
     chances = 0 if reach is None else 2
     anchor, method = z, LBFGS(memory=10, slack=1e-6, preconditioner=twists)
-    for round_, steps in enumerate(_ROUNDS, 1):
+    rounds = _rounds(problem, len(_ROUNDS))
+    for round_, steps in enumerate(rounds, 1):
         end = descend(problem, z, goal, steps, lambda *stage: method, residual)
-        while chances and max(residual[0] / 3, 3 * tol) < end.residual[0] < _CLOSE:
+        while chances and max(residual[0] / 3, 3 * tol) < end.residual[0] < CLOSE:
             # So close a fit, and so slow: a patch of x is caught, which reflections can free.
             shaken = descend(
                 problem, reflected(problem, end.z, _SHAKE), goal, 80, lambda *stage: method
@@ -63,7 +72,7 @@ def settle(
         z, residual = end.z, end.residual
         # With a true model, descent that crawls on has soon spent what a factorisation costs.
         crawling = residual[0] < (1e-4 if finished else 1e-3) and not end.finished[0]
-        spent = finished or 2 * steps >= problem.unknowns or round_ == len(_ROUNDS)
+        spent = finished or 2 * steps >= problem.unknowns or round_ == len(rounds)
         if crawling and spent and not problem.nonnegative and newton.is_affordable(problem):
             x, earlier = map(problem.to_x, newton.polish(problem, z, anchor, residual[0], tol / 10))
             return x, _movement(problem, x, earlier), True
@@ -80,19 +89,25 @@ def settle_jointly(
     core, fourier = instrument.in_own_basis()
     assert isinstance(core, Instrument)
     z = (x if fourier is None else fourier.forward(x))[0] / root
-    for steps in _ROUNDS[:7]:  # the scales of the unknowns are found anew for each
+
+    def to_x(z: Array) -> Array:
+        return z[None] * root if fourier is None else fourier.inverse(z[None] * root)
+
+    def unfold(vector: Array) -> tuple[Array, Operator]:
+        now, z = joint.at(vector)
+        return to_x(z), now
+
+    for steps in _rounds(posed, 7):  # the scales of the unknowns are found anew for each
         before = z
         joint = Joint(core, z, names)
-        vector, rss = minimise(joint.sweep, joint.origin, posed, steps)
+        vector, rss = minimise(joint.sweep, joint.origin, replace(posed, unfold=unfold), steps)
         core, z = joint.at(vector)
         residual = np.sqrt(rss / posed.used[0])
         if residual < max(tol / 10, 1e-6) or not _has_paid(residual, earlier, jointly=True):
             break
         earlier = residual
 
-    pair = np.stack([z, before]) * root
-    pair = pair if fourier is None else fourier.inverse(pair)
-    x, moved = pair[0].reshape(instrument.input_shape), _movement(posed, pair[:1], pair[1:])
+    x, moved = to_x(z).reshape(instrument.input_shape), _movement(posed, to_x(z), to_x(before))
     fitted = {name: core.parameters[name] for name in names}
     if "gains" in names:
         typical = np.exp(np.log(fitted["gains"][instrument.in_use]).mean())

@@ -204,7 +204,8 @@ class Ptychography(Instrument):
 
     def with_fitted(self, parameters: dict[str, Array]) -> Self:
         twin = self.replace(**parameters)
-        twin.has_twins = twin.probe_is_known = True
+        if "probe" in parameters:
+            twin.has_twins = twin.probe_is_known = True
         return twin
 
     def twins(self, x: Array, near: Array) -> Iterator[Array]:

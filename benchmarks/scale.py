@@ -1,5 +1,6 @@
-"""Disks and clusters. It writes 8 GB to the temporary folder."""
+"""Disks and clusters. For Linux; it writes 8 GB to the temporary folder."""
 
+import os
 import tempfile
 import threading
 import time
@@ -29,6 +30,7 @@ def rows(options):
         yield f"8 GB on disk, limit 1 GB, {kind}", partial(from_disk, kind)
     yield "100,000 systems, 1,024 × 128, y and x on disk", many
     yield "cluster, rows: 8 GB that the workers read", partial(clustered, sharded)
+    yield "cluster, rows: the same with 6 systems", partial(clustered, partial(sharded, 6))
     yield "cluster, systems: 10,000 of 2,048 × 256", partial(clustered, spread)
 
 
@@ -83,19 +85,30 @@ def from_disk(kind):
             while file.readinto(buffer):
                 pass
 
-    with h5py.File(path) as file:
-        A = Slabs(file["A"]) if "slabs" in kind else mapped(path, offset)
+    def from_the_disk(work):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return seconds(work)
+
+    with h5py.File(path) as file, cores():
+
+        def opened():
+            return Slabs(file["A"]) if "slabs" in kind else mapped(path, offset)
+
+        stage = Pointwise(amplitude_rule, y[None])
+        as_operator(opened()).sweep(x[None, None], stage)
+        works = lambda: as_operator(opened()).sweep(x[None, None], stage), read
+        cold = np.median([[from_the_disk(work) for work in works] for _ in range(3)], axis=0)
+        A = opened()
         began = time.perf_counter()
         result, peak = with_peak(lambda: solve(A, y, tol=1e-5, memory_limit="1 GB"))
         took, operator = time.perf_counter() - began, as_operator(A)
-        with cores():
-            stage = Pointwise(amplitude_rule, y[None])
-            sweep, plain = median_times(
-                lambda: operator.sweep(x[None, None], stage), read, repeats=3
-            )
+        sweep, plain = median_times(lambda: operator.sweep(x[None, None], stage), read, repeats=3)
     outcome = (
         f"error {result.error(x):.0e}, {peak / 1e9:.2f} GB, {result.passes} passes; one takes "
-        f"{sweep / plain:.2f} × a plain read ({show(plain)})"
+        f"{cold[0] / cold[1]:.2f} × a plain read from the disk ({show(cold[1])}), and "
+        f"{sweep / plain:.2f} × one from the page cache ({show(plain)})"
     )
     return show(took), outcome, "1.5 GB, 1.3 ×"
 
@@ -129,11 +142,13 @@ def many():
     return show(long * count), outcome, "1.2 ×, no growth"
 
 
-def sharded():
+def sharded(systems=1):
     import dask
     import dask.array
 
     path, offset, _, y = large_problem()
+    if systems > 1:
+        y = (mapped(path, offset) @ simulate.signal((UNKNOWNS, systems), "real", rng=1)) ** 2
 
     def half(top):
         rows = dask.delayed(lambda: np.asarray(mapped(path, offset)[top : top + ROWS // 2]))()

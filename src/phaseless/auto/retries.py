@@ -79,8 +79,9 @@ def robust(start: Start, brightest: float) -> Retry:
 
 def above_floor(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit | None:
     """For a strong background, which hides the dark entries on which a search relies."""
-    floor, none = problem.quantile(problem.y, 0.04), np.zeros_like(old.outlier)
-    if not (floor > 0.15).any():
+    gains = 1 if problem.frame.rows is None else problem.frame.rows**2
+    floor, none = problem.quantile(problem.y / gains, 0.04), np.zeros_like(old.outlier)
+    if not (floor * np.mean(gains) > 0.15).any():
         return None
     raised, back = problem.without(floor, none).normalised()
     end = descend(raised, CAREFUL(raised, rng), np.full(len(floor), 1e-3), 100)

@@ -79,3 +79,22 @@ def test_nothing_is_fitted_that_is_not_there(domain, rng):
     assert noise.drift is None and not noise.reference.any() and not noise.background.any()
     copies = np.tile(simulate.measure(A, x[:, :1], gain=0.2, rng=rng), 20)
     assert solve(A, copies).noise.drift is None
+
+
+@pytest.mark.parametrize("seed", [8, 9, 14, 25])
+def test_junk_does_not_hide_that_x_is_complex(seed):
+    rng = np.random.default_rng(seed)
+    A, x = simulate.matrix(480, 60, "binary", rng), 0.25 + simulate.signal(60, rng=rng)
+    y = abs(A @ x) ** 2
+    assert_recovers(A, np.where(rng.random(480) < 0.05, y.max() * rng.random(480), y), x)
+
+
+@pytest.mark.filterwarnings("ignore::phaseless.ConvergenceWarning")
+@pytest.mark.parametrize("photons", [30, 300, 3000])
+def test_the_estimate_holds_where_all_patterns_share_a_strong_field(photons, rng):
+    A, x = simulate.matrix(1200, 60, "binary", rng), 1 + simulate.signal((60, 10), rng=rng)
+    y = simulate.measure(A, x, gain=np.mean(abs(A @ x) ** 2) / photons, rng=rng)
+    result = solve(A, y, domain="complex")
+    assert 0.6 < np.median(result.error(x) / result.error_estimate) < 1.3
+    assert result.error(x)[result.converged].max(initial=0) < 0.4
+    assert result.converged.all() == (photons == 3000)

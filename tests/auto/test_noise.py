@@ -87,3 +87,13 @@ def test_noise_is_judged_before_rows_are_scaled():
     bounds = [cramer_rao(A, column).relative_error for column in x.T]
     assert result.error(x).mean() < 1.1 * np.mean(bounds)
     assert np.median(result.noise.gain) == pytest.approx(1, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["real", "complex"])
+def test_a_background_that_drowns_the_dim_rows(kind, seed):
+    rng = np.random.default_rng(seed)
+    A = simulate.matrix(480, 60, kind, rng) * np.exp(rng.standard_normal((480, 1)))
+    x = 5 * simulate.signal(60, rng=rng)
+    y = simulate.measure(A, x, gain=1, background=0.3 * np.mean(abs(A @ x) ** 2), rng=rng)
+    assert_recovers(A, y, x, 0.08)

@@ -45,7 +45,7 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions, hasty: bool = Fals
     spare = problem.used - problem.unknowns
     error = end.residual * np.sqrt(problem.used * end.softness)
     if problem.modes > 1:
-        error = np.maximum(error, _with_weakest_mode(end.z, end.residual, exact))
+        error = np.maximum(error, _with_weakest_mode(problem, end.z, end.residual, exact))
     fit = Fit.of_exact(end.z, end.residual, error, spare, problem.m)
     if not exact.all():
         rest = np.flatnonzero(~exact)
@@ -55,11 +55,14 @@ def attempt(problem: Problem, z: Array, assumed: Assumptions, hasty: bool = Fals
     return fit
 
 
-def _with_weakest_mode(z: Array, error: Array, exact: Array) -> Array:
+def _with_weakest_mode(problem: Problem, z: Array, error: Array, exact: Array) -> Array:
     """A weak mode moves the intensities only in second order, and is known that much worse."""
     sizes = mode_sizes(z)
     share = sizes[:, -1] / (sizes[:, 0] + TINY)
-    weakness = 1 / (np.hypot(2 * share, 0.7 * np.sqrt(error)) + TINY)
+    # Beside a field that all rows share, as 0/1 patterns do, noise alone grows such a mode.
+    common = 0 if problem.separate else np.clip(1 - problem.spread / 0.35, 0, 1)
+    proven = np.maximum(share**2 - 1.2 * common * error, 0)
+    weakness = 1 / (np.sqrt(4 * proven + 0.5 * error) + TINY)
     return error * np.where(exact & (share < 1e-14), 1, np.maximum(weakness, 1))
 
 
@@ -95,7 +98,7 @@ def conclude(
     fit = maximise_likelihood(problem, start, assumed, goal, background, outlier)
     fit.exact = fit.residual <= max(1.1 * goal[0], 1e-14)
     if problem.modes > 1:
-        fit.error = _with_weakest_mode(fit.z, fit.error, fit.exact)
+        fit.error = _with_weakest_mode(problem, fit.z, fit.error, fit.exact)
     fit.score[fit.exact] = -np.inf
     fit.heavy_tailed &= ~fit.exact
     # What is left of an exact fit is not averaged down as noise is.

@@ -103,7 +103,9 @@ def _better_than(run: Run, tried: dict[tuple[bool, bool], Run], effort: int) -> 
         if key not in tried:
             start = _beside(run) if model.reference == run.model.reference else None
             tried[key] = Run(run.job, model, run.chunk, run.budget, start)
-        if not run.settled or gains(tried[key], run).any():
+        if run.search.fit.heavy_tailed.any() and model.real != run.model.real:
+            tried[key].escalate(1)  # junk spoils a first fit, which then shows no gain
+        elif not run.settled or gains(tried[key], run).any():
             tried[key].escalate(min(effort, 1))
         if _beats(tried[key], run):
             return tried[key]

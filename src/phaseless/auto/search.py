@@ -51,6 +51,8 @@ class Search:
 
     def _likely(self) -> None:
         problem, stated = self.problem, bool(self.assumed.noise.outliers)
+        if self.assumed.fit_background and problem.frame.rows is not None:
+            self._retry(retries.above_floor)  # dim rows were scaled up, and their background too
         if problem.modes > 1:
             self._retry(retries.drop_weakest_mode, retries.has_a_faint_mode(self.fit))
             missed = retries.has_a_faint_mode(self.fit) | retries.may_hide_a_mode(self.fit)
@@ -61,7 +63,7 @@ class Search:
         self._retry(retries.restart(CAREFUL, Flat(), Random()))
 
     def _unlikely(self) -> None:
-        if self.assumed.fit_background:
+        if self.assumed.fit_background and self.problem.frame.rows is None:
             self._retry(retries.above_floor)
         stated = bool(self.assumed.noise.outliers)
         turns = 2 if self.problem.parts == 1 else 4  # two parts make the weaker start

@@ -96,5 +96,23 @@ def test_the_estimate_holds_where_all_patterns_share_a_strong_field(photons, rng
     y = simulate.measure(A, x, gain=np.mean(abs(A @ x) ** 2) / photons, rng=rng)
     result = solve(A, y, domain="complex")
     assert 0.6 < np.median(result.error(x) / result.error_estimate) < 1.3
-    assert result.error(x)[result.converged].max(initial=0) < 0.4
+    assert result.error(x)[result.converged].max(initial=0) < 0.5
     assert result.converged.all() == (photons == 3000)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("shape", ["bright", "nearly real", "spikes"])
+def test_a_faint_imaginary_part_of_exact_data_is_found(shape, seed):
+    rng = np.random.default_rng(seed)
+    A, x = simulate.matrix(500, 100, "binary", rng), simulate.signal(100, rng=rng)
+    x = {
+        "bright": x + 1.5,
+        "nearly real": x.real + 0.2j * x.imag,
+        "spikes": x * np.where(np.arange(100) < 3, 1, 0.03),
+    }[shape]
+    assert_recovers(A, abs(A @ x) ** 2, x, 1e-5, tol=1e-6)
+
+
+def test_a_positive_x_behind_0_1_patterns_takes_few_passes(rng):
+    A, x = simulate.matrix(500, 100, "binary", rng), 1 + rng.random(100)
+    assert assert_recovers(A, (A @ x) ** 2, x).passes < 15

@@ -3,18 +3,23 @@
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.initializers import Optimal
+from phaseless.initializers import Flat, Optimal
 from phaseless.initializers.spectral import seed
 from phaseless.methods import VAMP
 from phaseless.methods.loop import iterate
 from phaseless.methods.subsets import OrderedSubsets
 from phaseless.problem import Problem
 
+_EVEN = 0.1  # amplitudes so alike may be those of one field that all rows share
 _NEAR = 0.2  # a residual from which descent is safe, if equations are ample
 
 
 def approach(problem: Problem, rng: np.random.Generator) -> Array:
     """The default start."""
+    if not problem.separate and problem.spread.max() < _EVEN:
+        z = Flat()(problem, rng)
+        if (problem.residual(z) ** 2 < _EVEN).all():
+            return z
     if len(problem.subsets.runs) > 1 + (problem.modes > 1):
         return _by_subsets(problem, rng)
     z = Optimal()(problem, rng)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from phaseless.arrays import Array, mode_sizes
+from phaseless.arrays import Array, each, mode_sizes, norms
 from phaseless.auto.approach import by_messages
 from phaseless.auto.attempt import MOST_ITERATIONS, attempt, conclude
 from phaseless.diagnostics.fit import Fit
@@ -54,6 +54,9 @@ def restart(*starts: Start) -> Retry:
     return retry
 
 
+RESUME = restart()
+
+
 def pass_messages(start: Start, boldness: float = 1) -> Retry:
     """For scarce measurements."""
 
@@ -98,9 +101,32 @@ def has_a_faint_mode(fit: Fit) -> Array:
     return ~fit.exact & (sizes[:, -1] < 0.1 * sizes[:, 0])
 
 
+def has_a_loose_mode(fit: Fit) -> Array:
+    """One that is known no better than a local minimum would be."""
+    sizes = mode_sizes(fit.z)
+    return ~fit.exact & (fit.error * sizes[:, 0] > 0.15 * sizes[:, -1])
+
+
 def drop_weakest_mode(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:
     """For a mode that should vanish, and does so only slowly. Once zero, it stays zero."""
     return attempt(problem, without_weakest(old.z), assumed)
+
+
+def vary_weakest_mode(
+    problem: Problem, old: Fit, assumed: Assumptions, rng: Generator
+) -> Fit | None:
+    """For a local minimum of that mode alone, which leaves so little that it passes for noise."""
+    z = old.z / each(norms(old.z), old.z)
+
+    def spectral(clean: Problem, rng: Generator) -> Array:
+        return with_weakest_renewed(clean, z, rng)
+
+    def random(clean: Problem, rng: Generator) -> Array:
+        start = spectral(clean, rng)
+        start[:, -1] = clean.random(rng)[:, -1] * norms(start[:, -1])[:, None]
+        return start
+
+    return restart(spectral, *[random] * 3)(problem, old, assumed, rng)
 
 
 def renew_weakest_mode(problem: Problem, old: Fit, assumed: Assumptions, rng: Generator) -> Fit:

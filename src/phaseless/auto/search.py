@@ -61,6 +61,10 @@ class Search:
         if problem.frame.white:
             self._retry(retries.pass_messages(CAREFUL), self.doubtful() & (self.fit.error > 0.2))
         self._retry(retries.restart(CAREFUL, Flat(), Random()))
+        if problem.modes > 1 and not problem.separate:
+            few = self.fit.spare < 2.5 * problem.unknowns
+            loose = retries.has_a_loose_mode(self.fit) & (few | self.fit.heavy_tailed)
+            self._retry(retries.vary_weakest_mode, loose & ~self.hopeless)
 
     def _unlikely(self) -> None:
         if self.assumed.fit_background and self.problem.frame.rows is None:
@@ -84,13 +88,11 @@ class Search:
             wanted = wanted & roomy & ~self.fit.exact & ~self.hopeless
             self._retry(retries.robust(start, brightest), wanted)
 
-    def continue_from(self, z: Array, other: Fit) -> None:
+    def continue_from(self, z: Array, other: Fit, retry: Retry = retries.RESUME) -> None:
         """Try z, with the background and the outliers of another model's fit."""
         systems = ~self.fit.exact
         hint = replace(other, z=z, background=other.background * other.has_background)
-        self._retry(
-            lambda part, old, *rest: retries.restart()(part, hint.take(systems), *rest), systems
-        )
+        self._retry(lambda part, old, *rest: retry(part, hint.take(systems), *rest), systems)
 
     def _retry(self, retry: Retry, wanted: Array | None = None) -> None:
         systems = np.flatnonzero(self.doubtful() if wanted is None else wanted)

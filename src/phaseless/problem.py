@@ -233,7 +233,7 @@ class Problem:
     @property
     def spread(self) -> Array:
         """The variance of the amplitudes: what a fit has to explain."""
-        return 1 - self.mean(np.sqrt(np.maximum(self.y, 0))) ** 2
+        return 1 - self.mean(self.amplitudes) ** 2
 
     def anchored(self, origin: Array) -> "Problem":
         """The problem for a correction to `origin`, whose field is computed in full precision.

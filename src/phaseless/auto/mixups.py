@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.arrays import TINY, Array
-from phaseless.auto.choice import contradicts_domain
+from phaseless.auto.domain import contradicts_domain
 from phaseless.auto.rank import needs_higher_rank
 from phaseless.auto.run import Run
 from phaseless.initializers import Optimal

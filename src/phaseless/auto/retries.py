@@ -117,13 +117,14 @@ def vary_weakest_mode(
 ) -> Fit | None:
     """For a local minimum of that mode alone, which leaves so little that it passes for noise."""
     z = old.z / each(norms(old.z), old.z)
+    size = np.maximum(mode_sizes(z)[:, -1], np.sqrt(old.residual))
 
     def spectral(clean: Problem, rng: Generator) -> Array:
         return with_weakest_renewed(clean, z, rng)
 
     def random(clean: Problem, rng: Generator) -> Array:
-        start = spectral(clean, rng)
-        start[:, -1] = clean.random(rng)[:, -1] * norms(start[:, -1])[:, None]
+        start = without_weakest(z)
+        start[:, -1] = clean.random(rng)[:, -1] * size[:, None]
         return start
 
     return restart(spectral, *[random] * 3)(problem, old, assumed, rng)

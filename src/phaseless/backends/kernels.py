@@ -180,10 +180,8 @@ def dense_sweep(stage: Pointwise, matrix: Array, z: Array) -> tuple[Array, Array
     kernel, vectors = _bound(stage, z), _real_vectors(z.reshape(-1, z.shape[2]))
 
     def lane(rows: slice) -> tuple[Array, Array]:
-        out, tile = (
-            np.zeros(vectors.shape, vectors.dtype),
-            np.empty((len(vectors), _TILE), vectors.dtype),
-        )
+        out = np.zeros(vectors.shape, vectors.dtype)
+        tile = np.empty((len(out), _TILE), out.dtype)
         return out, kernel(matrix, vectors, out, tile, rows.start, rows.stop)
 
     out, sums = add_lanes(for_each(lane, split(stage.span.stop, lanes(), stage.span.start)))

@@ -51,7 +51,8 @@ def has_lagged(rich: Run, plain: Run) -> bool:
     """Whether a complex x fits worse than a real one, or junk may have spoilt its start."""
     fit = plain.search.fit
     behind = rich.search.fit.score > fit.score + 0.2
-    return bool(plain.accepted.any() and (fit.heavy_tailed | behind).any())
+    ahead = gains(rich, plain) & rich.accepted
+    return bool((plain.accepted & (fit.heavy_tailed | behind)).any() and not ahead.any())
 
 
 def catch_up(rich: Run, plain: Run) -> None:

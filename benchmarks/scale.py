@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import median_times, seconds, show
 from phaseless import simulate, solve
+from phaseless.backends import memory
 from phaseless.backends.cluster import connected
 from phaseless.backends.pointwise import Pointwise
 from phaseless.backends.threads import cores
@@ -91,7 +92,7 @@ def from_disk(kind):
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return seconds(work)
 
-    with h5py.File(path) as file, cores():
+    with h5py.File(path) as file, cores(), memory.limited("1 GB"):
 
         def opened():
             return Slabs(file["A"]) if "slabs" in kind else mapped(path, offset)
@@ -115,7 +116,7 @@ def from_disk(kind):
 
 def many():
     A, figures = simulate.matrix(1024, 128, rng=0), []
-    for count in (2000, 100_000):
+    for count in (2000, 10_000, 100_000):
         path = Path(folder().name) / f"y{count}.npy"
         y = np.lib.format.open_memmap(path, "w+", np.float32, (1024, count))
         for left in range(0, count, 2000):
@@ -134,11 +135,12 @@ def many():
         assert result.converged.all()
         took = np.median([seconds(work) for _ in range(1 + 8000 // count)])
         figures.append((took / count, peak - kept))
-    (short, low), (long, high) = figures
+    (short, low), (_, middle), (long, high) = figures
     outcome = f"{long / short:.2f} × the time a system of 2,000; "
     outcome += (
-        f"{high / 1e6:.0f} MB against {low / 1e6:.0f}, beside the {kept / 1e6:.0f} MB of the result"
+        f"{high / 1e6:.0f} MB, against {middle / 1e6:.0f} for 10,000 and {low / 1e6:.0f} for "
     )
+    outcome += f"2,000, beside the {kept / 1e6:.0f} MB of the result"
     return show(long * count), outcome, "1.2 ×, no growth"
 
 

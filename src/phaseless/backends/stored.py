@@ -1,5 +1,7 @@
 """Arrays that are read only as they are sliced: HDF5, Zarr and Dask."""
 
+import mmap
+from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -31,6 +33,20 @@ def mapped(source: Any) -> Array | None:
     source.file.flush()
     array = np.memmap(source.file.filename, source.dtype, "r", offset, source.shape)
     return array if np.array_equal(array[-1], source[-1]) else None
+
+
+def read_ahead(array: Any) -> Any:
+    """Tell Linux that a memory map too large to keep is swept in order: it then reads far ahead."""
+    source = getattr(array, "base", None)
+    if (
+        isinstance(source, mmap.mmap)
+        and hasattr(mmap, "MADV_HUGEPAGE")
+        and not memory.fits(array.nbytes)
+    ):
+        with suppress(OSError):  # a kernel without huge pages
+            source.madvise(mmap.MADV_HUGEPAGE)
+            source.madvise(mmap.MADV_SEQUENTIAL)
+    return array
 
 
 class StoredStack:

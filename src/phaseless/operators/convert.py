@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Shape
-from phaseless.backends.stored import is_too_large, mapped
+from phaseless.backends.stored import is_too_large, mapped, read_ahead
 from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
 from phaseless.operators.functions import Functions
@@ -28,8 +28,8 @@ def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
         if len(shape := getattr(A, "shape", ())) == 3 and y_shape in (shape[:2], shape[1::-1]):
             return MatrixStack(A, leading=y_shape == shape[:2])
         if is_too_large(A):
-            return Slabs(A) if (whole := mapped(A)) is None else Dense(whole)
-        return Dense(A)
+            return Slabs(A) if (whole := mapped(A)) is None else Dense(read_ahead(whole))
+        return Dense(read_ahead(A))
     inputs, outputs = (A.shape[1],), (A.shape[0],)
     if getattr(A, "dimsd", None) == y_shape:
         inputs, outputs = A.dims, A.dimsd

@@ -123,7 +123,7 @@ def _remarks(job: Job, answers: Answers) -> Iterator[str]:
     if fitted.any():
         chosen = job.domain == "auto" and not (job.prepared.core.is_complex or answers.model.rank)
         if chosen and answers.model.real:
-            yield "x is taken to be real: if it may not be quite, pass domain='complex'."
+            yield "x is taken to be real. To allow a faint imaginary part, pass domain='complex'."
         terms = {
             "shot noise at a gain of": answers.gain[fitted],
             "read noise of": answers.read_noise[fitted],

@@ -94,7 +94,7 @@ def solve(
         choose("option", name, dict.fromkeys(DEFAULTS, 0))
     with ExitStack() as stack:
         stack.enter_context(memory.limited(memory_limit))
-        job = checked_job(A, y, options)
+        job = as_asked = checked_job(A, y, options)
         stack.enter_context(cores(job.operator.threaded))
         # A system that diverges must not disturb the others: the verdict sees its NaN.
         stack.enter_context(np.errstate(all="ignore"))
@@ -110,7 +110,7 @@ def solve(
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
         if not answers.used.any() and not job.monitor.stopped:
             judge_zero(job, answers)
-        centre_phases(job, answers)
+        centre_phases(as_asked, answers)  # a start from a checkpoint has set no phase
         if domain == "nonnegative":
             clip_negatives(job, answers)
         result = Result.of(job, answers, home_of(y, A))

@@ -123,7 +123,9 @@ def test_one_system_goes_on_from_where_ctrl_c_left_it(tmp_path):
 
     first = failed(A, y, callback=press, checkpoint=tmp_path)
     assert first.status is Status.MAX_ITER and 1e-9 < first.error(x) < 0.01
-    assert assert_recovers(A, y, x, checkpoint=tmp_path).iterations < solve(A, y).iterations - 5
+    resumed, whole = assert_recovers(A, y, x, checkpoint=tmp_path), solve(A, y)
+    assert resumed.iterations < whole.iterations - 5
+    np.testing.assert_allclose(resumed.x, whole.x, atol=1e-7)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 

@@ -11,7 +11,7 @@ from phaseless.backends.pointwise import FEEDBACK_ROWS
 class Subsets(NamedTuple):
     runs: Sequence[slice] = ()
     chains: int = 0
-    """Into so many a sweep with a `feedback` falls, each with a z of its own; 0 if it has none."""
+    """How many copies of z a sweep moves by its `feedback`, one a core; 0 if it cannot."""
 
     @property
     def are_fine(self) -> bool:

@@ -7,6 +7,7 @@ from phaseless.arrays import TINY, norms
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.job import Job
+from phaseless.metrics import phase_of
 from phaseless.operators import MatrixStack
 
 
@@ -35,8 +36,7 @@ def centre_phases(job: Job, answers: Answers) -> None:
         return
     for part in job.measurements.parts():
         rows = slice(part[0], part[-1] + 1)
-        turn = np.sign(answers.x[rows].sum(axis=-1, keepdims=True)).conj()
-        turn[turn == 0] = 1
+        turn = phase_of(answers.x[rows].sum(axis=-1, keepdims=True)).conj()
         answers.x[rows] = answers.x[rows] * turn + 0  # the angle of −0 is π
         if answers.model.reference:
             answers.reference[rows] *= turn[:, 0]

@@ -18,11 +18,11 @@ def align(z: ArrayLike, x: ArrayLike, axis: Axis = None, *, conjugate: bool = Fa
     overlap = np.sum(z.conj() * x, axis, keepdims=True)
     if conjugate:
         mirrored = np.sum(z * x, axis, keepdims=True)
-        turned = z * _phase(overlap), z.conj() * _phase(mirrored)
+        turned = z * phase_of(overlap), z.conj() * phase_of(mirrored)
         # The overlaps of a nearly real signal differ by less than their rounding.
         gaps = [np.sum(abs2(candidate - x), axis, keepdims=True) for candidate in turned]
         return np.where(gaps[0] <= gaps[1], *turned)
-    return z * _phase(overlap)
+    return z * phase_of(overlap)
 
 
 def relative_error(
@@ -48,8 +48,9 @@ def mix_modes(z: Array, x: Array) -> Array:
     return left @ right @ z
 
 
-def _phase(overlap: Array) -> Array:
-    return np.where(overlap == 0, 1, np.sign(overlap))
+def phase_of(values: Array) -> Array:
+    """Of modulus 1, even at zero."""
+    return np.where(values == 0, 1, np.sign(values))
 
 
 def _doubles(z: ArrayLike, x: ArrayLike) -> tuple[Array, Array]:

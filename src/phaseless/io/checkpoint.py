@@ -40,7 +40,7 @@ class Checkpoint:
         check_destination(folder / _RUNNING, [".npz"], overwrite=True)
         self.folder, self.job, self._due = folder, job, time.monotonic() + _EVERY
         self._settings = {k: v for k, v in job.settings.items() if k not in _NO_MATTER}
-        self._mark, self._steps_before = _mark_of(job), 0
+        self._mark = _mark_of(job)
 
     def resumed(self) -> Job:
         """The job, writing here, and starting where it was stopped."""
@@ -51,9 +51,9 @@ class Checkpoint:
         if not (self.folder / _RUNNING).exists():
             return job
         kept = self._read(self.folder / _RUNNING)[1]
-        self._steps_before = int(kept.iterations[0])
-        job = replace(job, operator=kept.operator or job.operator, steps_before=self._steps_before)
-        return replace(job, start=GivenStart(kept.x), start_is_given=True)
+        self.job = job = replace(job, steps_before=int(kept.iterations[0]))
+        operator = kept.operator or job.operator
+        return replace(job, operator=operator, start=GivenStart(kept.x), start_is_given=True)
 
     def latest_model(self) -> Model | None:
         paths = sorted(self.folder.glob("part-*.npz"), key=lambda path: path.stat().st_mtime_ns)
@@ -86,7 +86,7 @@ class Checkpoint:
         answers = Answers.blank(job, model, len(x))
         answers.x, answers.operator = x[..., : job.operator.shape[1]], operator
         answers.status[:] = Status.MAX_ITER
-        answers.iterations[:] = self._steps_before + len(job.monitor.history)
+        answers.iterations[:] = job.steps_before + len(job.monitor.history)
         if np.isfinite(x).all():
             self._write(_RUNNING, answers, systems)
         self._due = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))

@@ -107,7 +107,8 @@ def settle_jointly(
             break
         earlier = residual
 
-    x, moved = to_x(z).reshape(instrument.input_shape), _movement(posed, to_x(z), to_x(before))
+    x = to_x(z)
+    x, moved = x.reshape(instrument.input_shape), _movement(posed, x, to_x(before))
     fitted = {name: core.parameters[name] for name in names}
     if "gains" in names:
         typical = np.exp(np.log(fitted["gains"][instrument.in_use]).mean())

@@ -46,7 +46,7 @@ class CodedDiffraction(Operator):
         if not np.isfinite(self.row_energy).all():
             raise InputError("masks holds NaN or infinity. Set pixels that pass no light to 0.")
         # Masks that are alike, as through a focus, would each pull x their own way.
-        self.grain = self.shape[1] * self.is_generic()
+        self.grain = self.shape[1] * self._masks_differ()
 
     @classmethod
     def random(cls, shape: int | Shape, n_masks: int, rng: Seed = None) -> "CodedDiffraction":
@@ -103,6 +103,9 @@ class CodedDiffraction(Operator):
         return np.ravel(sum(lanes))
 
     def is_generic(self) -> bool:
+        return bool(self.grain)
+
+    def _masks_differ(self) -> bool:
         sample = self.masks[:: len(self.masks) // 256 + 1]
         sample = sample.reshape(len(sample), -1)[:, :: self.shape[1] // 4096 + 1]
         if not sample.all():

@@ -44,8 +44,9 @@ class Rescaled(Operator):
 
     @cached_property
     def row_energy(self) -> Array:
-        if self.rows is None and self.columns is not None and self._is_uniform:
-            return self.inner.row_energy * self.columns.mean_square
+        columns = self.columns
+        if self.rows is None and isinstance(columns, Diagonal) and columns.scale.size == 1:
+            return self.inner.row_energy * columns.mean_square
         return super().row_energy
 
     def column_energy(self, weight: Array) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import FigureBase
 
 from phaseless.arrays import Array, abs2
+from phaseless.metrics import phase_of
 from phaseless.plots.images import draw_field
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def draw_estimate(figure: FigureBase, result: "Result", unit: str | None) -> Non
     if batch and len(shape) == 1:
         x = x if x.shape == (*shape, *batch) else np.moveaxis(x, -1, 0)
         x = x.reshape(len(x), -1)
-        x = x * np.exp(-1j * np.angle(x.sum(axis=0))) if x.dtype.kind == "c" else x
+        x = x * phase_of(x.sum(axis=0)).conj() if x.dtype.kind == "c" else x
         notes.append("a column for each system, at its own global phase")
         draw_field(figure, x, np.broadcast_to(seen[:, None], x.shape), stretch=True)
     else:
@@ -58,7 +59,7 @@ def _draw_signal(figure: FigureBase, x: Array) -> None:
     if x.dtype.kind == "c":
         curves = {
             "Amplitude": abs(x),
-            "Phase (rad)": np.angle(x * np.sign(np.nansum(x) or 1).conj()),
+            "Phase (rad)": np.angle(x * phase_of(np.nansum(x)).conj()),
         }
     for index, (title, values) in enumerate(curves.items(), 1):
         axes = figure.add_subplot(1, len(curves), index, title=title, xlabel="entry")

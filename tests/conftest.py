@@ -25,3 +25,8 @@ def compiled(monkeypatch):
     monkeypatch.setattr("phaseless.operators.packed.PLANAR_VECTORS", 0)
     monkeypatch.setattr("phaseless.operators.matrix._BLOCK", 1 << 11)
     monkeypatch.setattr("phaseless.operators.base._SUBSET_WORK", 0)
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,7 +1,10 @@
 import multiprocessing
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +12,7 @@ from problems import assert_recovers, gaussian
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from phaseless import prepare, solve
+from phaseless.backends import blas
 
 
 def blas_threads():
@@ -23,6 +27,43 @@ def test_the_users_threads_get_the_serial_answers(compiled):
         together = list(pool.map(lambda column: solve(shared, column).x, y.T))
     assert np.array_equal(serial, together)
     assert blas_threads() == before
+
+
+@pytest.mark.parametrize("scope", [None, SimpleNamespace, threading.local])
+def test_solves_that_overlap_leave_blas_as_it_was(scope, monkeypatch):
+    """With this machine's BLAS, one whose limit is the process's, and one whose is a thread's."""
+    if scope:
+        state = scope()
+
+        @contextmanager
+        def one_thread():
+            before, state.count = blas.thread_counts()[0], 1
+            yield
+            state.count = before
+
+        monkeypatch.setattr(blas, "thread_counts", lambda: [getattr(state, "count", 4)])
+        monkeypatch.setattr(blas, "one_thread", one_thread)
+    (A, x, y), before = gaussian(), blas.thread_counts()
+    began, joined, ended = (threading.Event() for _ in range(3))
+
+    def meanwhile(tell, wait):
+        def callback(snapshot):
+            tell.set()
+            assert wait.wait(60)
+
+        return callback
+
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+        early = first.submit(assert_recovers, A, y, x, callback=meanwhile(began, joined))
+        assert began.wait(60)
+        late = second.submit(assert_recovers, A, y, x, callback=meanwhile(joined, ended))
+        early.result()
+        ended.set()
+        late.result()
+        assert [pool.submit(blas.thread_counts).result() for pool in (first, second)] == [
+            before
+        ] * 2
+    assert blas.thread_counts() == before
 
 
 def test_blas_works_on_after_a_solve_and_after_an_interrupt(compiled):

@@ -5,20 +5,19 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from phaseless.backends.quota import granted
 from phaseless.errors import InputError
 
 ALWAYS_FITS = 64 << 20
 _SHARE = 0.8  # of what is free
-_CGROUP = Path("/sys/fs/cgroup")
 limit: ContextVar[float] = ContextVar("limit", default=np.inf)
 
 # glibc hands freed memory back to the system until it has seen one large block freed. The page
@@ -58,14 +57,12 @@ def _in_bytes(size: Any) -> float:
 
 
 def available() -> float:
-    """Bytes, within the user's limit, and the container's where there is one."""
+    """Return the bytes that may be taken, within the user's limit and the system's."""
     import psutil
 
-    free: int = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # no container, or no limit
-        free = min(
-            free, int((_CGROUP / "memory.max").read_text()) - psutil.Process().memory_info().rss
-        )
+    own = psutil.Process().memory_info()
+    held = own.rss - getattr(own, "shared", 0)  # pages of mapped files can be dropped
+    free = min(psutil.virtual_memory().available, max(granted() - held, 0))
     return min(_SHARE * free, limit.get())
 
 

@@ -6,11 +6,10 @@ BLAS is held to one thread, and the pool uses as many as BLAS was allowed.
 
 import os
 import threading
-import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -21,42 +20,46 @@ T = TypeVar("T")
 R = TypeVar("R")
 _CPUS = os.cpu_count() or 1
 _NAME = "phaseless-lane"
-_SHORT_WORK = 0.005  # seconds, which would not repay ending a thread
 allowed: ContextVar[int | None] = ContextVar("allowed", default=None)  # in place of BLAS's count
 
 
 class _Cores:
+    """Some builds of BLAS have one limit for the process, and others one for each thread.
+
+    Both end as they began if a thread that finds BLAS unlimited limits it, and restores it itself.
+    """
+
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(_CPUS, thread_name_prefix=_NAME)
-        self.holders = 0
-        self.blas_threads: list[int] = []
-        self.dismiss_at: float | None = None  # None once it is done
+        self.depths: Counter[int] = Counter()  # how often each thread has entered
+        self.limits: dict[int, ExitStack] = {}  # of the threads that have limited BLAS
+        self.width = 1  # BLAS's thread count before it was limited
 
     def hold(self) -> None:
+        thread = threading.get_ident()
         with self.lock:
-            if not self.holders:
-                self.blas_threads = blas.thread_counts()
-                blas.set_thread_counts([1] * len(self.blas_threads))
-                self.dismiss_at = time.monotonic() + _SHORT_WORK
-            self.holders += 1
+            if thread not in self.limits:
+                counts = blas.thread_counts()
+                if not self.depths:
+                    self.width = min(counts, default=_CPUS)
+                if max(counts, default=1) > 1:
+                    self.limits[thread] = ExitStack()
+                    self.limits[thread].enter_context(blas.one_thread())
+            self.depths[thread] += 1
 
     def count(self) -> int:
         with self.lock:
-            threads = self.blas_threads if self.holders else blas.thread_counts()
-        return allowed.get() or min(threads, default=_CPUS)
-
-    def clear(self, much_work: bool) -> None:
-        if self.dismiss_at is not None and (much_work or time.monotonic() > self.dismiss_at):
-            self.dismiss_at = None
-            if sum(not thread.name.startswith(_NAME) for thread in threading.enumerate()) == 1:
-                blas.dismiss_workers()
+            width = self.width if self.depths else min(blas.thread_counts(), default=_CPUS)
+        return allowed.get() or width
 
     def release(self) -> None:
+        thread = threading.get_ident()
         with self.lock:
-            self.holders -= 1
-            if not self.holders and self is _cores:
-                blas.set_thread_counts(self.blas_threads)
+            self.depths[thread] -= 1
+            if not self.depths[thread]:
+                del self.depths[thread]
+                self.limits.pop(thread, ExitStack()).close()
 
 
 class _Lane(threading.local):
@@ -68,8 +71,8 @@ _cores, _lane = _Cores(), _Lane()
 
 def _after_fork() -> None:
     global _cores
-    if _cores.holders:
-        blas.set_thread_counts(_cores.blas_threads)
+    for limit in _cores.limits.values():
+        limit.close()
     _cores = _Cores()
 
 
@@ -88,13 +91,15 @@ def cores(wanted: bool = True) -> Iterator[int]:
     try:
         yield held.count()
     finally:
-        held.release()
+        if held is _cores:  # else this is a forked child, whose BLAS is restored
+            held.release()
 
 
 def _in_lane(work: Callable[[T], R], item: T) -> R:
     _lane.busy = True
     try:
-        return work(item)
+        with cores():
+            return work(item)
     finally:
         _lane.busy = False
 
@@ -104,7 +109,6 @@ def in_lanes(work: Callable[[Sequence[T]], R], items: Sequence[T]) -> list[R]:
     if len(items) == 1 or _lane.busy:
         return [work(items)]
     with cores() as count:
-        _cores.clear(much_work=len(items) >= 8)
         first, *others = (items[part] for part in split(len(items), count))
         futures = [_cores.pool.submit(copy_context().run, _in_lane, work, lane) for lane in others]
         try:

@@ -1,5 +1,6 @@
 """Arrays saved as labs save them, by other libraries than ours."""
 
+import struct
 from pathlib import Path
 
 import h5py
@@ -61,6 +62,63 @@ def pillow_tiff(path, frames):
     first.save(path, save_all=True, append_images=rest, compression="tiff_lzw")
 
 
+def fits_cube(path, frames):
+    from astropy.io import fits
+
+    fits.writeto(path, frames)
+
+
+def edf(path, frames):
+    height, width = frames.shape[1:]
+    keys = f"ByteOrder = HighByteFirst ;\nDataType = UnsignedShort ;\nDim_1 = {width} ;\n"
+    keys += f"Dim_2 = {height} ;\nSize = {2 * width * height} ;\n"
+    header = ("{\n" + keys).ljust(510).encode() + b"}\n"
+    Path(path).write_bytes(b"".join(header + frame.astype(">u2").tobytes() for frame in frames))
+
+
+def cbf(path, frame):
+    from fabio.cbfimage import CbfImage
+
+    CbfImage(frame.astype("i4")).write(str(path))
+
+
+def mrc(path, frames):
+    header = bytearray(1024)
+    struct.pack_into("<4i", header, 0, *frames.shape[::-1], 6)
+    header[208:216] = b"MAP \x44\x44\0\0"
+    Path(path).write_bytes(header + frames.astype("<u2").tobytes())
+
+
+def spe(path, frames):
+    header = bytearray(4100)
+    header[20:29], header[172:178] = b"02Jan2027", b"120000"
+    sizes = frames.shape[2], 3, frames.shape[1], len(frames)
+    for at, size in zip((42, 108, 656, 1446), sizes, strict=True):
+        struct.pack_into("<H", header, at, size)
+    Path(path).write_bytes(header + frames.astype("<u2").tobytes())
+
+
+def dm3(path, frame):
+    def tag(name, types, values):
+        form = struct.pack(f">{1 + len(types)}i", len(types), *types)
+        label = b"\x15" + struct.pack(">H", len(name)) + name
+        return label + b"%%%%" + form + np.array(values, "<i4").tobytes()
+
+    pair = 15, 0, 2, 0, 3, 0, 3
+    tags = tag(b"Data", (20, 3, frame.size), frame) + tag(b"Binning", pair, (1, 1))
+    tags += tag(b"Active Size (pixels)", pair, frame.shape[::-1])
+    body = struct.pack(">2bi", 1, 0, 3) + tags
+    Path(path).write_bytes(struct.pack(">3i", 3, len(body) + 4, 1) + body + bytes(8))
+
+
+DETECTORS = {
+    "y.fits": fits_cube,
+    "y.edf": edf,
+    "y.cbf": cbf,
+    "y.mrc": mrc,
+    "y.spe": spe,
+    "y.dm3": dm3,
+}
 CONTAINERS = {
     "plain.npz": np.savez,
     "packed.npz": np.savez_compressed,

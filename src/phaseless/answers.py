@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, floating, is_single
+from phaseless.arrays import SINGLE_TOL, TINY, Array, floating, is_single
 from phaseless.conditioning import Frame
 from phaseless.diagnostics.verdict import Status
+from phaseless.errors import InputError
 from phaseless.job import Job
 from phaseless.measurements import Chunk
 from phaseless.meter import Budget, Meter
 from phaseless.operators import Operator
 from phaseless.operators.coordinates import DiagonalInSpectrum
+from phaseless.operators.layout import Layout
 from phaseless.problem import Problem
 
 
@@ -70,7 +72,7 @@ class Answers:
     operator: Operator | None = None  # as refined
     passband: DiagonalInSpectrum | None = None  # the frequencies of x that are seen
     free: bool = True  # no prior or rank shapes x, so the Fisher information of A bounds its error
-    file: Array | None = None  # of which x is a view
+    file: Any = None  # the memory map of which x is a view, if any
 
     @staticmethod
     def blank(job: Job, model: Model, count: int | None = None) -> "Answers":
@@ -78,21 +80,35 @@ class Answers:
         k, n = count or job.measurements.systems, job.operator.shape[1]
         types = job.operator.dtype, job.measurements.dtype
         floats = [is_single(dtype) for dtype in types if dtype.kind in "fc"]
-        single = bool(floats) and all(floats) and job.assumed.tol >= 1e-6
+        single = bool(floats) and all(floats) and job.assumed.tol >= SINGLE_TOL
         dtype = floating(single=single, is_complex=not model.real)
         modes, layout = (model.rank,) if model.rank else (), job.measurements.layout
         arrays: dict[str, Any] = {name: np.zeros(k) for name in _PER_SYSTEM}
         arrays |= {"reference": np.zeros(k, dtype), "status": np.full(k, Status.NO_SIGNAL)}
-        if job.out is None or count:
-            arrays["x"] = np.zeros((k, *modes, n), dtype)
-        else:
-            file = job.out.allocate((*layout.shape_of(job.operator.input_shape), *modes), dtype)
-            arrays |= {
-                "file": file,
-                "x": (layout.stack_modes if modes else layout.stack)(np.asarray(file)),
-            }
         free = job.rank == 1 and job.knowledge.is_empty
-        return Answers(model, seen=np.ones(n, bool), free=free, **arrays)
+        answers = Answers(model, seen=np.ones(n, bool), free=free, **arrays)
+        if job.out is None or count:
+            answers.x = np.zeros((k, *modes, n), dtype)
+        else:
+            shape = *layout.shape_of(job.operator.input_shape), *modes
+            answers.keep_in(job.out.allocate(shape, dtype), layout)
+        return answers
+
+    def keep_in(self, file: Array, layout: Layout) -> None:
+        """Make x a view of a memory map that has the user's axes."""
+        self.file = file
+        self.x = (layout.stack_modes if self.model.rank else layout.stack)(np.asarray(file))
+
+    def set_x(self, systems: Array, x: Array) -> None:
+        """Store estimates, unless their size is beyond the precision of the result."""
+        limits, size = np.finfo(self.x.dtype), abs(x).reshape(len(x), -1).max(axis=1)
+        size = np.where(size < 1 / TINY, size, 0)  # a fit that diverged is the verdict's matter
+        if (beyond := (size > limits.max) | ((size > 0) & (size < limits.tiny))).any():
+            raise InputError(
+                f"x is of size {size[beyond][0]:.0e}, which {limits.dtype} cannot hold. "
+                "Give A in other units, or in double precision."
+            )
+        self.x[systems] = x
 
     def take(self, systems: Array) -> "Answers":
         """Of some systems, in rising order."""

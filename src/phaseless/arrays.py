@@ -14,6 +14,7 @@ Seed: TypeAlias = int | np.random.Generator | None
 T = TypeVar("T")
 
 TINY = 1e-300
+SINGLE_TOL = 1e-6  # the least relative error of x that single precision can hold
 
 
 def library_of(value: Any) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from operator import itemgetter
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any]) -> Job:
         raise InputError(f"amplitudes is {amplitudes!r}, but must be True or False.")
     if callback is not None and not callable(callback):
         raise InputError(f"callback is {callback!r}, but must be a function of one argument.")
+    for name, what in (("checkpoint", "a folder"), ("out", "a new .npy file")):
+        if not isinstance(place := options[name], str | PathLike | None):
+            raise InputError(f"{name} must be the name of {what}, not {type(place).__name__}.")
     try:
         rng = fixed_rng() if rng is None else np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
@@ -60,7 +64,7 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any]) -> Job:
     )
 
     values = y if is_stored(y) or np.ma.isMaskedArray(y) else numeric(y, "y")
-    venue = Venue.of(A, y, values.shape, options["device"], options["client"])
+    venue = Venue.of(A, y, values.shape, options)
     operator = venue.operator
     prepared = operator if isinstance(operator, Prepared) else Prepared(operator)
     knowledge = _checked_knowledge(options["prior"], prepared.operator, method)

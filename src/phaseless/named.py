@@ -58,7 +58,7 @@ def _solve_part(
     z = np.where((abs(end["z"]) < 1e6).all(axis=(1, 2), keepdims=True), end["z"], 0)
     if judged:
         _judge(job, chunk, problem, z, end["finished"], answers)
-    answers.x[chunk.systems] = problem.to_x(z)
+    answers.set_x(chunk.systems, problem.to_x(z))
 
 
 def _frame_for(method: Method, job: Job, real: bool, modes: int) -> Frame:

@@ -71,6 +71,8 @@ class Result:
 
     @staticmethod
     def of(job: Job, answers: Answers, home: Device | None) -> "Result":
+        if home is not None and ((job.device and job.device.single) or not home.has_double):
+            home = home.in_single
         result = Result.assembled(
             answers,
             job.measurements.layout,
@@ -131,6 +133,10 @@ class Result:
         x = self._layout.unstack(self._answers.x, self.operator.input_shape)
         return self if self._home is None else replace(self, x=x, _home=None)
 
+    def _like_y(self, stack: Array) -> Array:
+        shape = self._measurements.shape
+        return self._layout.unstack(stack, self.operator.output_shape).reshape(shape)
+
     def _at_home(self, array: Array) -> Array:
         return array if self._home is None else self._home.upload(array)
 
@@ -143,7 +149,7 @@ class Result:
         from phaseless.io.write import WRITERS, save
 
         check_destination(Path(path), WRITERS, overwrite)
-        save(self, Path(path))
+        save(self, Path(path), overwrite)
 
     def plot(self, unit: str | None = None) -> Any:
         """A Matplotlib figure of x and of the fit. `unit` names the instrument's unit of length."""
@@ -160,7 +166,7 @@ class Result:
     def measured(self) -> Array:
         """y as intensities."""
         data = self._measurements
-        y = self._layout.unstack(data.values[:], self.operator.output_shape)
+        y = self._like_y(data.values[:])
         return y * abs(y.astype(float)) if data.amplitudes else y
 
     @cached_property
@@ -174,7 +180,7 @@ class Result:
         modes = np.moveaxis(x, -1, 0) if self._answers.model.rank else [x]
         y: Any = sum(self.operator.intensity(x, reference if reference.any() else 0) for x in modes)
         y = layout.stack(y) * (1 if noise.drift is None else noise.drift)
-        y = layout.unstack(y + np.reshape(noise.background, (-1, 1)), self.operator.output_shape)
+        y = self._like_y(y + np.reshape(noise.background, (-1, 1)))
         known = self._measurements.background
         return self._at_home(y if known is None else y + known)
 
@@ -190,7 +196,7 @@ class Result:
                 used[part] &= ~chunk.censored
         for entries in self._answers.junk:
             used[entries] = False
-        return self._layout.unstack(used, self.operator.output_shape)
+        return self._like_y(used)
 
     def error_bars(self) -> Array:
         """The standard deviation of each entry of x, from the Fisher information.

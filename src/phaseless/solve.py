@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Seed
+from phaseless.arrays import Array, Seed, library_of
 from phaseless.auto import solve_automatically
 from phaseless.backends import memory
 from phaseless.backends.devices import home_of
 from phaseless.backends.threads import cores
 from phaseless.checks import checked_job
 from phaseless.diagnostics.verdict import Status
-from phaseless.errors import ConvergenceWarning, choose
+from phaseless.errors import ConvergenceWarning, InputError, choose
 from phaseless.finishing import centre_phases, clip_negatives, judge_zero
 from phaseless.initializers import Start
 from phaseless.losses import Noise
@@ -47,7 +47,7 @@ def solve(
     rng: Seed = None,
     callback: Callable[[Snapshot], object] | None = None,
     progress: bool | None = None,
-    device: str | None = None,
+    device: Any = None,
     memory_limit: float | str | None = None,
     client: Any = None,
     checkpoint: str | Path | None = None,
@@ -92,6 +92,7 @@ def solve(
     options = {name: value for name, value in locals().items() if name in DEFAULTS}
     for name in unknown:
         choose("option", name, dict.fromkeys(DEFAULTS, 0))
+    _refuse_gaps(A=A, y=y, mask=mask, background=background, init=init)
     with ExitStack() as stack:
         stack.enter_context(memory.limited(memory_limit))
         job = as_asked = checked_job(A, y, options)
@@ -102,26 +103,43 @@ def solve(
         if out is not None:
             from phaseless.io.streaming import Stream
 
-            job = replace(job, out=(stream := stack.enter_context(closing(Stream(Path(out))))))
+            job = replace(job, out=(stream := stack.enter_context(Stream(Path(out)))))
         if checkpoint is not None:
             from phaseless.io.checkpoint import Checkpoint
 
-            job = Checkpoint(Path(checkpoint), job).resumed()
+            job = Checkpoint(Path(checkpoint), job, options).resumed()
         answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
         if not answers.used.any() and not job.monitor.stopped:
             judge_zero(job, answers)
         centre_phases(as_asked, answers)  # a start from a checkpoint has set no phase
         if domain == "nonnegative":
             clip_negatives(job, answers)
+        if out is not None:
+            answers.keep_in(stream.finish(answers.file), job.measurements.layout)
         result = Result.of(job, answers, home_of(y, A))
         if out is not None:
-            result = replace(result, x=stream.finish(answers.file))
+            result = replace(result, x=answers.file)
     if not np.all(result.converged | (result.status == Status.NO_SIGNAL)):
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
 
 
 DEFAULTS = solve.__kwdefaults__ or {}
+
+
+def _refuse_gaps(**arrays: Any) -> None:
+    """HDF5 would answer with zeros for the values of a data set that were never written."""
+    for name, array in arrays.items():
+        if library_of(array) == "h5py":
+            from phaseless.io.formats.hdf5_gaps import gaps_in
+            from phaseless.io.read import reading
+
+            with reading(array.file.filename):
+                if gaps_in(array) is not None:
+                    raise InputError(
+                        f"{name} has values that were never written. Read it by phaseless.load, "
+                        "which gives NaN for them."
+                    )
 
 
 def unjudged(A: Any, y: ArrayLike, method: str | Method, **options: Any) -> Array:

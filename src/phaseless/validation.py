@@ -69,7 +69,9 @@ def validate(
     usable = np.ones((k, m), bool) if chunk.used is None else chunk.used
 
     layout = measurements.layout
-    options["mask"] = layout.unstack(usable & ~testing, operator.output_shape)
+    options["mask"] = layout.unstack(usable & ~testing, operator.output_shape).reshape(
+        measurements.shape
+    )
     options |= {"checkpoint": None, "out": None}  # those are the whole solve's
     result = solve(operator, y, rng=rng, **options)
     if chunk.censored is not None:

@@ -1,12 +1,13 @@
 """Where a solve runs: in how much memory, on which device, and how a cluster shares it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Shape, is_foreign
+from phaseless.arrays import SINGLE_TOL, Shape, is_foreign
 from phaseless.backends import memory
 from phaseless.backends.cluster import Cluster
 from phaseless.backends.devices import Device, home_of, named_device
@@ -28,13 +29,15 @@ class Venue:
     cluster: Cluster | None  # if it is the systems that are spread
 
     @staticmethod
-    def of(A: Any, y: Any, y_shape: Shape, device: Any, client: Any) -> "Venue":
-        home = home_of(y, A)
+    def of(A: Any, y: Any, y_shape: Shape, options: Mapping[str, Any]) -> "Venue":
+        home, device, client = home_of(y, A), options["device"], options["client"]
         if device is None:
             # A tensor in this memory is soonest solved as the NumPy array that it also is.
             device = None if home is None or home.is_host else home
         else:
-            device = None if device == "cpu" else named_device(device)
+            device = None if str(device) == "cpu" else named_device(device)
+        if device is not None:
+            device = _in_precision(device, options["tol"], A, y)
         if client is None and device is not None and _is_large_matrix(A):
             return Venue(Resident.of(A, device), device, None)
         if client is None:
@@ -54,6 +57,19 @@ class Venue:
                 "dense matrix. Leave client out for this problem."
             )
         return Venue(operator, None, cluster)
+
+
+def _in_precision(device: Device, tol: float | None, *inputs: Any) -> Device:
+    """Keep single-precision input in single precision, unless `tol` asks for more digits."""
+    types = [str(getattr(value, "dtype", "")) for value in inputs]  # of any array library
+    single = any(name.endswith(("float16", "float32", "complex64")) for name in types)
+    if (tol or single) >= SINGLE_TOL and (single or not device.has_double):
+        return device.in_single
+    if not device.has_double:
+        raise InputError(
+            f"The device {device.where} has no double precision. Give tol={SINGLE_TOL:g} or more."
+        )
+    return device
 
 
 def _is_large_matrix(A: Any) -> bool:

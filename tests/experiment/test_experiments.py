@@ -1,4 +1,4 @@
-"""Experiment files, the templates, and CXI scans."""
+"""Experiment files and their templates."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from phaseless.cli import main
 from phaseless.experiment import settings as files
 from phaseless.experiment.assembly import Experiment
 from phaseless.experiment.instruments import KINDS
-from phaseless.operators import CodedDiffraction, Ptychography
+from phaseless.operators import CodedDiffraction
 
 FRAMES = np.random.default_rng(0).integers(100, 200, size=(3, 8, 10), dtype=np.uint16)
 STACK = {
@@ -237,37 +237,45 @@ def test_an_assignment_keeps_its_type(value):
     assert files.assignment(f"a.b={text} um") == {"a": {"b": f"{text} um"}}
 
 
-@pytest.mark.parametrize("turned", [False, True])
-def test_a_cxi_scan_needs_nothing_else(turned, rng):
-    shape, wavelength, distance, pitch = (32, 40), 1e-10, 2.0, 75e-6
-    pixel = wavelength * distance / (pitch * np.array(shape))
-    places = 5 * np.indices((8, 8)).reshape(2, -1).T + 3 * rng.random((64, 2))
-    radius = np.hypot(*(np.indices(shape) - np.array([16, 20])[:, None, None]))
-    A = Ptychography(shape, places, probe=np.exp(-((radius / 8) ** 4) + 0.02j * radius**2))
-    picture = simulate.photograph(A.input_shape)
-    y = abs(A @ ((0.5 + picture) * np.exp(1j * picture))) ** 2
-    flags = np.where(rng.random(shape) < 0.02, 0x4, 0x1000)
-    directions = np.array([[1, 0], [0, -1], [0, 0]] if turned else [[0, -1], [-1, 0], [0, 0]])
-    detector = "entry_1/instrument_1/detector_1/"
-    arrays = {
-        detector + "data": np.where(flags == 0x4, 1e4, y),
-        detector + "mask": flags.astype("u4"),
-        detector + "distance": distance,
-        detector + "basis_vectors": pitch * (directions.T if turned else directions),
-        "entry_1/data_1/data": lab.h5py.SoftLink(f"/{detector}data"),
-        "entry_1/instrument_1/source_1/energy": 1.98644586e-25 / wavelength,
-        "entry_1/sample_1/geometry_1/translation": -(places * pixel) @ directions.T,
-    }
-    lab.hdf5("scan.cxi", **arrays)
-    found = Experiment.of({"data": {"y": "scan.cxi"}})
-    assert found.A.pixel_size == pytest.approx(pixel[1], rel=1e-6)
-    assert relative_error(found.A.replace(**A.parameters) @ picture, A @ picture) < 1e-6
-    assert_array_equal(found.options["mask"][5], flags != 0x4)
-    if not turned:
-        assert main(["solve", "scan.cxi", "-o", "out.npz", "--tol", "1e-3"]) == 0
-        assert np.load("out.npz")["residual"] < 0.01
+@pytest.mark.parametrize(
+    ("stated", "picometres"),
+    [
+        ({"voltage": "200 kV"}, 2.50793),
+        ({"voltage": {"values": 300, "unit": "keV"}}, 1.96875),
+        ({"wavelength": "80 keV electrons"}, 4.17572),
+        ({"wavelength": "200 keV photons"}, 6.19921),
+        ({"wavelength": {"values": 8, "unit": "keV"}}, 154.980),
+        ({"wavelength": "0.5 Micrometers"}, 5e5),
+    ],
+)
+def test_photons_and_electrons(stated, picometres):
+    def scan(**beam):
+        optics = {"camera_pixel": "1 pm", "camera_distance": "10 pm", "positions": np.zeros((3, 2))}
+        instrument = {"kind": "ptychography"} | optics | beam
+        return Experiment.of({"instrument": instrument, "data": {"y": "y.npy"}}).A
 
-    del arrays[detector + "distance"]
-    lab.hdf5("scan.cxi", **arrays)
-    with pytest.raises(InputError, match="needs camera_distance"):
-        Experiment.of({"data": {"y": "scan.cxi"}})
+    assert scan(**stated).pixel_size == pytest.approx(1e-12 * picometres, rel=1e-5)
+    for energy in ("200 keV", "30000 eV", {"values": 60, "unit": "keV"}):
+        with pytest.raises(InputError, match="photons or of electrons"):
+            scan(wavelength=energy)
+    with pytest.warns(UserWarning, match="taken for photons"):
+        scan(wavelength="20 keV")
+    with pytest.raises(InputError, match="both wavelength and voltage"):
+        scan(wavelength="1 nm", voltage="1 kV")
+
+
+def test_frames_chooses_among_more_frames_than_the_instrument_has():
+    np.savez("lab.npz", frames=np.concatenate([0 * FRAMES[:2], FRAMES]), dark=FRAMES[0])
+    experiment = stack(data={"y": "lab.npz", "frames": "2:"})
+    assert_array_equal(experiment.y, FRAMES)
+    assert_allclose(experiment.A.distances, [-1e-5, 0, 2e-5])
+    with pytest.raises(InputError, match="choose 3 of them by frames"):
+        stack(data={"y": "lab.npz:frames", "frames": "1:"})
+
+
+def test_raw_frames_and_a_raw_dark():
+    FRAMES.tofile("y.raw")
+    np.full((8, 10), 7, "f4").tofile("dark.bin")
+    dark = {"file": "dark.bin", "shape": [8, 10], "dtype": "float32"}
+    data = {"y": "y.raw", "shape": [8, 10], "dtype": "uint16", "dark": dark}
+    assert_array_equal(stack(data=data, solve={"saturation": "none"}).y, FRAMES - 7)

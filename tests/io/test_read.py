@@ -24,11 +24,7 @@ from phaseless.io.series import in_natural_order
 
 A = simulate.matrix(7, 3, rng=0)
 FRAMES = np.random.default_rng(0).integers(1 << 16, size=(12, 5, 6), dtype=np.uint16)
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 @pytest.mark.parametrize("file", lab.CONTAINERS)
@@ -68,6 +64,43 @@ def test_files_that_matlab_wrote():
         for other in others:
             assert_array_equal(other.toarray(), first.toarray(), strict=True)
     assert_array_equal(read("v73_sparse.mat:sparse_eye").toarray(), np.eye(20))
+
+
+@pytest.mark.parametrize("version", ["v7", "v7.3"])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_workspace_that_also_holds_objects(version):
+    import matio
+    import pandas as pd
+
+    objects = {
+        "label": np.array(["run 1"], np.dtypes.StringDType()),
+        "log": pd.DataFrame({"t": [1.0, 2.0]}),
+        "day": np.array(["2027-01-02"], "datetime64[ms]"),
+    }
+    arrays = {"A": A, "run": {"frames": FRAMES, "day": objects["day"]}}
+    matio.save_to_mat("lab.mat", objects | arrays, version)
+    assert_array_equal(load("lab.mat:A"), arrays["A"], strict=True)
+    assert_array_equal(load("lab.mat:run/frames"), FRAMES, strict=True)
+    with pytest.raises(InputError, match=r"one of: A \(7, 3\), run/frames \(12, 5, 6\)\.$"):
+        load("lab.mat")
+
+
+def test_octaves_text_format_names_the_remedy():
+    Path("y.mat").write_text("# Created by Octave 9.2.0\n# name: y\n# type: matrix\n 1 2\n")
+    with pytest.raises(InputError, match="save -v7"):
+        load("y.mat")
+
+
+@pytest.mark.parametrize("file", ["stack.npy", *lab.CONTAINERS])
+def test_a_file_can_be_overwritten_once_it_is_loaded(file):
+    def save(frames):
+        np.save(file, frames) if file == "stack.npy" else lab.CONTAINERS[file](file, y=frames)
+
+    save(FRAMES)
+    loaded = load(file)
+    save(FRAMES[::-1])
+    assert_array_equal(loaded, FRAMES)
+    assert_array_equal(load(file), FRAMES[::-1])
 
 
 @pytest.mark.parametrize("source", lab.STACKS)

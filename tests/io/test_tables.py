@@ -121,6 +121,49 @@ def test_an_ambiguous_table_asks_and_can_be_told(read, text, readings):
         assert_array_equal(read(text, f":{name}"), values)
 
 
+LABELS = ["50% ND", "50 % ND", "<b>ref</b>", "10x", "(a)", "NA", "-", "#3", "100", "", "'=1+1"]
+
+
+@pytest.mark.parametrize("label", LABELS)
+@pytest.mark.parametrize("row", range(3))
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_no_row_is_dropped_for_its_label(read, label, row, delimiter):
+    values, labels = [[1.5, 2.25], [3.5, 7.75], [5.5, 0.25]], ["ref", "dark", "sample"]
+    labels[row] = label
+    rows = [
+        ["name", "a", "b"],
+        *([name, *map(str, v)] for name, v in zip(labels, values, strict=True)),
+    ]
+    assert_array_equal(read("\n".join(map(delimiter.join, rows))), values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,a,b,c\nx,1.5,-2,300\ny,4,0.25,6\nTotal,5.5,-1.75,306\n",
+        "name;a;b;c\nx;1,5;-2;300\ny;4;0,25;6\nSumme:;5,5;-1,75;306\nMittelwert;2,75;-0,875;153\n",
+        "name,a,b,c\nTOTAL,5.5,-1.75,306\nx,1.5,-2,300\ny,4,0.25,6\n",
+        "name,a,b,c,Sum\nx,1.5,-2,300,299.5\ny,4,0.25,6,10.25\nSum,5.5,-1.75,306,309.75\n",
+        "index,a,b,c,Total\n1,1.5,-2,300,299.5\n2,4,0.25,6,10.25\n",
+        "a,b,c\n1.5,-2,300\n4,0.25,6\nTotal,-1.75,306\n",
+    ],
+)
+def test_totals_are_no_data(read, text):
+    assert_array_equal(read(text), TABLE)
+
+
+@pytest.mark.parametrize("last", ["total,9,9", "all,10.5,10.25"])
+def test_a_row_that_may_be_a_total_is_asked_about(read, last):
+    text = f"name,a,b\nx,1.5,2.25\ny,3.5,7.75\nz,5.5,0.25\n{last}\n"
+    with pytest.raises(InputError, match="line 5 may sum up"):
+        read(text)
+    assert (len(read(text, ":without-totals")), len(read(text, ":with-totals"))) == (3, 4)
+
+
+def test_a_column_that_is_only_named_like_a_total_is_data(read):
+    assert_array_equal(read("z,mean,std\n1.5,-2,300\n4,0.25,6\n"), TABLE)
+
+
 def test_a_column_by_its_name(read):
     assert_array_equal(read("z (mm),power\n5,0.5\n7,0.75\n", ":power"), [0.5, 0.75])
 
@@ -138,6 +181,10 @@ def test_a_column_by_its_name(read):
         ("a,b,c\nabout 1.5,2,7\n4,5,6\n7,8,9\n", "line 2 has 'about 1.5'"),
         ("power\nabout 1.5\n2.5\n", "line 2 has 'about'"),
         ("power,unit\n1.5,mW\n300,uW\n", "line 2 has 'mW'"),
+        ("1.5,2,3\n4,5,6\nref,8,9\n", "line 3 may be a note"),
+        ("name a b\nx 1.5 2\ny 3.5 4\ndark frame 5.5 6\n", "line 4 has 'frame'"),
+        ("name,a\nref,1.5\n100,2.5\n200,3.5\n", "line 2 may be a note"),
+        ("name,a,b\nx,1.5,2\n%ND,3.5,4\ny,5.5,6\n", "line 3 may be a comment"),
         ("a,b\n", "no row of numbers"),
         ("\n\n", "no row of numbers"),
         ("a\0b\0\0\0\0c1", "not text|no row"),

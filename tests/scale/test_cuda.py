@@ -128,4 +128,5 @@ def test_a_rule_that_cannot_be_traced_is_not_fused():
 def test_a_whole_solve(cuda):
     A, x = simulate.matrix(64, 6, "real", rng=1), simulate.signal(6, "real", rng=2)
     assert_recovers(A, (A @ x) ** 2, x, 1e-9, device="cuda")
+    assert_recovers(A.astype("f"), ((A @ x) ** 2).astype("f"), x, 1e-5, device="cuda")
     assert "dense" in cuda[1]

@@ -119,6 +119,31 @@ def test_other_work_on_a_device(compiled):
     assert validate(torch.asarray(A), torch.asarray(y)).r > 0.999
 
 
+@pytest.mark.parametrize("name", [*OPERATORS, "resident"])
+def test_single_precision_needs_no_double_on_the_device(name, monkeypatch):
+    A = OPERATORS.get(name, OPERATORS["complex"])()
+    x = simulate.signal(A.input_shape, "complex" if A.is_complex else "real", 3) / 5 + 1
+    where = strict.Device("no_float64")  # which refuses to hold any, as Apple's GPUs do
+    y = strict.asarray(A.intensity(x).astype("f"), device=where)
+    if name == "resident":
+        monkeypatch.setattr("phaseless.venue._RESIDENT", 0)
+        A = strict.asarray(A.matrix.astype("F"), device=where)
+    if name == "modulus":
+        x = simulate.photograph(A.input_shape)
+        y = strict.asarray(A.intensity(x).astype("f"), device=where)
+    result = assert_recovers(A, y, x, 2e-3)
+    assert result.x.device == result.predicted.device == where
+    with pytest.raises(InputError, match="no double precision"):
+        solve(A, y, tol=1e-9)
+
+
+def test_a_device_object_of_pytorchs():
+    A, x, y = gaussian()
+    assert_recovers(A, y, x, device=torch.device("cpu"))
+    with pytest.raises(InputError, match="torch:cuda:99 cannot be used"):
+        solve(A, y, device=torch.device("cuda:99"))
+
+
 @pytest.mark.parametrize(
     ("device", "cause"), [("tpu", "must be 'cpu'"), ("torch:nothing", "cannot be used")]
 )

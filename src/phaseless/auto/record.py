@@ -45,7 +45,8 @@ def record(run: Run, answers: Answers) -> None:
         answers.junk.append((systems[which], rows))
     if run.dark.any():
         status[run.dark], x[run.dark] = Status.NO_SIGNAL, 0
-    answers.x[systems], answers.seen = x[..., :n], problem.frame.seen[:n]
+    answers.set_x(systems, x[..., :n])
+    answers.seen = problem.frame.seen[:n]
     if isinstance(problem.frame.columns, DiagonalInSpectrum):
         answers.passband = problem.frame.columns
     if run.model.reference:

@@ -110,7 +110,8 @@ def solve_regularised(job: Job, chunk: Chunk, x: Array | None, answers: Answers)
             min(max(error, missed * 2), 2**0.5),
         )
         answers.findings.add("unfounded")
-    answers.x[system], answers.used[system] = x[0], problem.used[0]
+    answers.set_x(chunk.systems, x)
+    answers.used[system] = problem.used[0]
     answers.residual[system] = problem.residual(z)[0]
     if not job.measurements.layout.batch:
         answers.remarks[:] = [f"The prior has a weight of {chosen:.2g}."]

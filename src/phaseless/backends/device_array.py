@@ -32,7 +32,7 @@ class DeviceArray(NDArrayOperatorsMixin):
 
     def native(self, value: Any, dtype: Any) -> Any:
         """Any operand as the library's own array of that type."""
-        kind = getattr(self.xp, np.dtype(dtype).name)
+        kind = getattr(self.xp, self.device.narrowed(dtype).name)
         if isinstance(value, DeviceArray):
             return self.xp.astype(value.data, kind, copy=False)
         if np.ndim(value):
@@ -121,7 +121,7 @@ def _spelled_out(index: Any) -> Any:
 
 def _filled(name: str) -> Callable[..., Any]:
     def create(like: DeviceArray, shape: Any, dtype: Any = float) -> DeviceArray:
-        kind = getattr(like.xp, np.dtype(dtype).name)
+        kind = getattr(like.xp, like.device.narrowed(dtype).name)
         return like.like(getattr(like.xp, name)(shape, dtype=kind, device=like.device.where))
 
     return create

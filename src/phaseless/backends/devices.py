@@ -3,13 +3,13 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import is_foreign
+from phaseless.arrays import floating, is_foreign
 from phaseless.errors import InputError
 
 _INSTALL = {"torch": "pip install torch", "cupy": "pip install cupy-cuda12x"}
@@ -21,11 +21,28 @@ class Device:
 
     xp: Any
     where: Any
+    single: bool = False
+    """Nothing is held there in double precision, which Apple's GPUs do not have."""
     _held: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def upload(self, array: Any) -> Any:
         # Libraries refuse NumPy's negative strides and its read-only views.
-        return self.xp.asarray(np.require(array, None, ["C", "W", "E"]), device=self.where)
+        array = np.require(array, self.narrowed(array.dtype), ["C", "W", "E"])
+        return self.xp.asarray(array, device=self.where)
+
+    def narrowed(self, dtype: Any) -> np.dtype[Any]:
+        """Return the type in which values of a NumPy type are held on this device."""
+        dtype = np.dtype(dtype)
+        narrow = self.single and dtype.kind in "fc"
+        return floating(single=True, is_complex=dtype.kind == "c") if narrow else dtype
+
+    @cached_property
+    def in_single(self) -> "Device":
+        return Device(self.xp, self.where, single=True)
+
+    @property
+    def has_double(self) -> bool:
+        return "float64" in self.xp.__array_namespace_info__().dtypes(device=self.where)
 
     def held(self, array: Any, kind: Any, make: Callable[[], Any]) -> Any:
         """What `make` derives from a constant, uploaded once for as long as the constant lives."""
@@ -51,6 +68,8 @@ def home_of(*inputs: Any) -> Device | None:
 
 def named_device(name: Any) -> Device:
     """ "cuda" or "cuda:1" through CuPy, or else PyTorch; or "torch:" and any device of its."""
+    if type(name).__module__ == "torch":
+        name = f"torch:{name}"
     library, _, where = str(name).partition(":")
     if library in ("cuda", "gpu"):
         for candidate in f"cupy:{where}", f"torch:cuda:{where or 0}":

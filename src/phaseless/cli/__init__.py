@@ -11,6 +11,7 @@ import typer
 
 from phaseless.cli import compare, demo, init, reproduce, show, solve
 from phaseless.errors import ConvergenceWarning, InputError
+from phaseless.io.inputs import protected
 from phaseless.version import __version__
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -32,12 +33,19 @@ def options(
         raise typer.Exit(2)
 
 
+def _show_warning(message: Warning | str, *place: object, **more: object) -> None:
+    print("warning:", *str(message).split(), file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every encoding has ≈ or ×
     try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return app(arguments, prog_name="phaseless", standalone_mode=False) or 0
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), protected():
+            warnings.showwarning = _show_warning
+            # Patterns are ours to expand: on Windows, Typer cannot tell that they were quoted.
+            options = {"standalone_mode": False, "windows_expand_args": False}
+            return app(arguments, prog_name="phaseless", **options) or 0
     except InputError as error:
         message = str(error)
     except MemoryError as error:

@@ -35,19 +35,20 @@ def compare(
     force: Force = False,
 ) -> int:
     """Run methods side by side, on your problem or a simulated one."""
-    from phaseless.io import check_destination, load
-    from phaseless.io.destinations import free_name
+    from phaseless.io.destinations import check_destination, free_name
+    from phaseless.io.read import load
     from phaseless.io.write import save_figure
     from phaseless.methods import METHODS
     from phaseless.studies.comparison import DEFAULT_METHODS
 
     methods = methods or ",".join(DEFAULT_METHODS)
     output = output or free_name("phaseless-compare", ".png")
-    check_destination(output, [".png"], force)
     names = (
         ["auto", *METHODS] if methods == "all" else [name.strip() for name in methods.split(",")]
     )
     A, Y, x = (None if source is None else load(source) for source in (a, y, truth))
+    start = load(init) if init and "." in init else init
+    check_destination(output, [".png"], force)
     comparison = phaseless.compare(
         A,
         Y,
@@ -57,11 +58,11 @@ def compare(
         ratio=ratio,
         trials=trials,
         rng=seed,
-        init=load(init) if init and "." in init else init,
+        init=start,
         domain=domain,
         amplitudes=amplitudes,
     )
-    save_figure(comparison.plot(), output)
+    output = save_figure(comparison.plot(), output, force)
     print(f"{comparison.table()}\n\nThe plots are in {output}.")
     return 0
 

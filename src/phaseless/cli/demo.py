@@ -9,6 +9,7 @@ from typer import Argument, Option
 import phaseless
 from phaseless.cli.solve import Force
 from phaseless.errors import InputError
+from phaseless.io import inputs
 
 _MOST_PIXELS = 1 << 20
 
@@ -26,6 +27,8 @@ def demo(
     from phaseless.plots.images import panels
 
     output = output or free_name("phaseless-demo", ".png")
+    if image:
+        inputs.note(image)
     check_destination(output, [".png"], force)
     truth = phaseless.simulate.photograph(path=image)
     if truth.size > _MOST_PIXELS:
@@ -47,6 +50,6 @@ def demo(
         f"{name}: error {found.error(truth):.2g}": found.aligned(truth).real
         for name, found in (("Spectral start", start), ("Result", result))
     }
-    save_figure(panels(pictures), output)
+    output = save_figure(panels(pictures), output, force)
     print_verdict(result, seconds, f"{output}; the true error is {result.error(truth):.2g}")
     return 0 if result.converged else 1

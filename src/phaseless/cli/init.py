@@ -19,7 +19,7 @@ def init(
 ) -> int:
     """Write a commented experiment file, with simulated data beside it."""
     from phaseless.experiment.samples import SAMPLES, sample_files, summary
-    from phaseless.io.destinations import check_destination, free_name, make_folder, replacing
+    from phaseless.io.destinations import check_destination, free_name, make_folder, write_file
 
     if kind is None:
         for name in SAMPLES:
@@ -34,9 +34,10 @@ def init(
         make_folder(path.parent)
         check_destination(path, [path.suffix], force)
     for path, content in files.items():
-        with replacing(path) as file:
-            file.write(content)
-    experiment = shlex.quote(str(folder / "experiment.toml"))
+        write_file(path, content, force)
+    experiment = (folder / "experiment.toml").as_posix()
+    # Double quotes are the ones that every shell knows.
+    experiment = experiment if shlex.quote(experiment) == experiment else f'"{experiment}"'
     print(f"Wrote {experiment}, with simulated data beside it. Now run:\n")
     print(f"    phaseless solve {experiment} -o result.npz --report report.html")
     return 0

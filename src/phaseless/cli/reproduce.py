@@ -21,7 +21,7 @@ def reproduce(
     """Repeat the experiments of Chen and Candès (2017), with the paper's values beside ours."""
     import numpy as np
 
-    from phaseless.io.destinations import check_destination, free_name, make_folder, replacing
+    from phaseless.io.destinations import check_destination, free_name, make_folder, write_file
     from phaseless.io.write import save_figure
     from phaseless.plots.charts import draw
     from phaseless.plots.images import panels
@@ -36,17 +36,16 @@ def reproduce(
 
     sizes = f"n = {scale.n} unless stated, with {scale.matrices * scale.signals} trials a point."
     page = f"# Chen and Candès (2017), reproduced\n\n{sizes}\n"
+    readme = None
     print(sizes, end="\n\n")
     for name, experiment in chosen.items():
         print(f"{experiment.__doc__}\n", flush=True)
         found = experiment(scale, np.random.default_rng([seed, *name.encode()]))
         table = markdown_table(("", "paper", "phaseless"), found.rows)
         print(table, end="\n\n", flush=True)
-        save_figure(
-            draw(found.charts) if found.charts else panels(found.pictures), folder / f"{name}.png"
-        )
-        page += f"\n## {experiment.__doc__}\n\n{table}\n\n![]({name}.png)\n"
-        with replacing(folder / "README.md") as file:
-            file.write(page.encode())
+        figure = draw(found.charts) if found.charts else panels(found.pictures)
+        picture = save_figure(figure, folder / f"{name}.png", force)
+        page += f"\n## {experiment.__doc__}\n\n{table}\n\n![]({picture.name})\n"
+        readme = write_file(readme or folder / "README.md", page.encode(), force or bool(readme))
     print(f"The figures are in {folder}.")
     return 0

@@ -13,7 +13,8 @@ from phaseless.errors import ConvergenceWarning, InputError, SamplingWarning
 from phaseless.experiment.assembly import Experiment
 from phaseless.experiment.held_out import HoldOut
 from phaseless.experiment.settings import Settings, flattened
-from phaseless.io.destinations import check_destination, free_name, replacing
+from phaseless.io.destinations import check_destination, free_name, write_file
+from phaseless.io.read import split_source
 from phaseless.io.write import WRITERS, save
 from phaseless.plots.summary import all_converged
 from phaseless.solve import solve
@@ -27,7 +28,7 @@ class Destinations:
 
     @staticmethod
     def named_after(file: str) -> "Destinations":
-        stem = Path(file).stem
+        stem = Path(split_source(file)[0]).stem
         result, report = free_name(f"{stem}-result", ".npz"), free_name(f"{stem}-report", ".html")
         return Destinations([result], report, force=False)
 
@@ -36,10 +37,6 @@ class Destinations:
             check_destination(path, WRITERS, self.force)
         if self.report:
             check_destination(self.report, [".html", ".htm"], self.force)
-
-    def still_free(self, path: Path) -> Path:
-        """A file that has appeared during the solve is not ours to replace."""
-        return path if self.force else free_name(str(path.with_suffix("")), path.suffix)
 
 
 def run(
@@ -54,17 +51,15 @@ def run(
     began = time.perf_counter()
     with warnings.catch_warnings(record=True, action="always", category=SamplingWarning) as caught:
         experiment = Experiment.of(settings)
+        destinations.check()  # again, now that the inputs are known
         plan = None if hold_out == "none" else HoldOut.of(experiment, hold_out)
         result = solve(experiment.A, experiment.y, client=client, **experiment.options)
     seconds = time.perf_counter() - began
     notes = [str(w.message) for w in caught or () if w.category is not ConvergenceWarning]
 
-    saved = []
-    for path in destinations.results:
-        save(result, path := destinations.still_free(path))
-        saved.append(path)
-    if "out" in experiment.options:
-        saved.append(Path(experiment.options["out"]))
+    saved = [save(result, path, destinations.force) for path in destinations.results]
+    if out := experiment.options.get("out"):
+        saved.append(Path(out).with_name(Path(result.x.filename).name))  # type: ignore[attr-defined]
     try:
         validation = plan.run(experiment) if plan else None
     except InputError as error:
@@ -75,9 +70,8 @@ def run(
         from phaseless.plots.report import report_html
 
         page = report_html(result, title, flattened(settings), notes, validation, by == "frame")
-        with replacing(path := destinations.still_free(destinations.report)) as file:
-            file.write(page.encode(errors="replace"))
-        saved.append(path)
+        content = page.encode(errors="replace")
+        saved.append(write_file(destinations.report, content, destinations.force))
 
     for note in dict.fromkeys(notes):
         print("warning:", *note.split(), file=sys.stderr)

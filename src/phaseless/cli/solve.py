@@ -12,7 +12,8 @@ Force = Annotated[bool, Option("--force", help="Replace the output if it exists.
 # The flags that are not listed here, and are no concern of the command's own, go to [solve].
 _SECTIONS = {
     "instrument": "kind phases",
-    "data": "scale mask bad_pixels dark flat frames frame_axis center crop bin normalize",
+    "data": """shape dtype scale mask bad_pixels dark flat frames frame_axis center crop bin
+        normalize""",
 }
 _OWN = "files output report hold_out as_json force assignments prior amplitudes scheduler workers"
 
@@ -27,8 +28,8 @@ def solve(
         list[str],
         Argument(
             metavar="FILES",
-            help="A and Y; or EXPERIMENT.toml; or SCAN.cxi. A and Y are each FILE, FILE:NAME, a "
-            "folder or a pattern such as 'frames/*.png'.",
+            help="A and Y; or EXPERIMENT.toml; or a scan as CXI, .ptyd or from PtyLab. A and Y "
+            'are each FILE, FILE:NAME, a folder or a pattern such as "frames/*.png".',
         ),
     ],
     output: Annotated[
@@ -59,6 +60,8 @@ def solve(
     phases: Annotated[
         str | None, _flag("A holds phases: rad, deg, or the level of a whole turn.", "UNIT")
     ] = None,
+    shape: Annotated[str | None, _flag("Of one frame, if Y is raw binary.", "ROWS,COLUMNS")] = None,
+    dtype: Annotated[str | None, _flag("Of raw binary, such as float32 or >u2.", "TYPE")] = None,
     scale: Annotated[str | None, _flag("What Y holds: intensity, amplitude or dB.", "NAME")] = None,
     amplitudes: Annotated[
         bool, Option("--amplitudes", help="Short for --scale amplitude.")
@@ -157,13 +160,14 @@ def _from_files(files: list[str], kind: Any) -> dict[str, Any]:
     """One file holds it all, or the first describes the instrument and the rest are the frames."""
     from phaseless.errors import choose
     from phaseless.experiment.instruments import KINDS
+    from phaseless.experiment.layouts import describes_instrument
     from phaseless.experiment.settings import merged, read
 
     first, *rest = files
     data = {"data": {"y": rest if len(rest) > 1 else files[-1]}}
     if first.lower().endswith(".toml"):
         return merged(read(Path(first)), data if rest else {})
-    if not rest and (kind not in (None, "matrix") or first.lower().endswith(".cxi")):
+    if not rest and (kind not in (None, "matrix") or describes_instrument(first)):
         return data
     key = choose("kind of instrument", kind or "matrix", KINDS).per_frame
     if key is None:

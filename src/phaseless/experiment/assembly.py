@@ -8,10 +8,10 @@ import numpy as np
 
 from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
-from phaseless.experiment import cxi
 from phaseless.experiment.arguments import arguments, call
 from phaseless.experiment.frames import Preparation
 from phaseless.experiment.instruments import KINDS, RECIPES, Kind, from_phases
+from phaseless.experiment.layouts import stated_in
 from phaseless.experiment.options import solve_options
 from phaseless.experiment.orientation import (
     one_for_each_frame,
@@ -20,7 +20,10 @@ from phaseless.experiment.orientation import (
     turning,
 )
 from phaseless.experiment.settings import Settings, located, merged, sections
+from phaseless.experiment.units import electron_wavelength
+from phaseless.experiment.values import converted, single
 from phaseless.io.read import Contents
+from phaseless.operators.optics import positive
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Experiment:
         instrument, data, solving, priors = _completed(sections(settings)).values()
         options = solve_options(solving, priors)
         kind = choose("kind of instrument", instrument.pop("kind", "matrix"), KINDS)
-        contents = _contents(data.pop("y", None), "[data]", "y")
+        raw = data.pop("shape", None), data.pop("dtype", None)
+        contents = _contents(data.pop("y", None), "[data]", "y", *raw)
         if kind.per_frame == "A" and not isinstance(instrument.get("A"), dict):
             matrices = _contents(instrument.get("A"), "[instrument]", "kind, or a matrix A")
             instrument["A"], contents = pick_matrix(matrices, contents)
@@ -60,7 +64,14 @@ def geometry(kind: Kind, table: Settings) -> dict[str, Any]:
         if isinstance(table.get(key), dict)
         and next(iter(signature(recipe).parameters)) in table[key]
     }
-    return arguments(kind.build, table | computed, "[instrument]", ["shape"])
+    if "voltage" in table and "wavelength" in signature(kind.build).parameters:
+        if "wavelength" in table:
+            raise InputError("[instrument] has both wavelength and voltage. Leave one out.")
+        volts = single("voltage", converted("voltage", table["voltage"], "voltage", scalar=True))
+        positive(voltage=volts)
+        table = {key: value for key, value in table.items() if key != "voltage"}
+        computed["wavelength"] = np.asarray(electron_wavelength(volts))
+    return arguments(kind.build, table | computed, "[instrument]", ["shape", "beam"])
 
 
 def build(kind: Kind, values: dict[str, Any], shape: Shape) -> Any:
@@ -69,52 +80,61 @@ def build(kind: Kind, values: dict[str, Any], shape: Shape) -> Any:
 
 
 def _completed(settings: Settings) -> Settings:
-    """With what a CXI file knows of its scan."""
-    source, instrument = settings["data"].get("y"), settings["instrument"]
-    scanned = instrument.get("kind") in ("ptychography", "near-field-ptychography")
-    is_cxi = isinstance(source, str) and source.lower().endswith(".cxi")
-    if not is_cxi or not (scanned or instrument.keys().isdisjoint({"kind", "A"})):
+    """Add what the file of y says of the experiment, where the user has not said otherwise."""
+    instrument, data = settings["instrument"], settings["data"]
+    kind = instrument.get("kind", "matrix" if "A" in instrument else None)
+    if not (stated := stated_in(data.get("y"), kind)):
         return settings
-    known = cxi.settings(source)
-    return sections(merged(known, settings, {"data": {"y": known["data"]["y"]}}))
+    described = stated.get("instrument", {})
+    if "voltage" in instrument:
+        described.pop("wavelength", None)
+    if "center" in data or (kind or described.get("kind")) != "ptychography":
+        stated["data"].pop("beam", None)
+    return sections(merged(stated, settings, {"data": {"y": stated["data"]["y"]}}))
 
 
-def _contents(source: Any, section: str, key: str) -> Contents:
+def _contents(source: Any, section: str, key: str, *raw: Any) -> Contents:
     if isinstance(source, str) and source:
-        return Contents.of(located(source))
+        return Contents.of(located(source), *raw)
     if isinstance(source, list) and all(isinstance(file, str) for file in source):
-        return Contents.of([located(file) for file in source])
+        return Contents.of([located(file) for file in source], *raw)
     raise InputError(f"{section} needs {key}: the name of a file, in quotes.")
 
 
 def _prepared(
     kind: Kind, values: dict[str, Any], contents: Contents, data: Settings, saturation: Any
 ) -> tuple[Array, dict[str, Any]]:
-    """y and its options. The instrument's `values` follow the choice of frames and the binning."""
+    """Return y and its options. The instrument's `values` follow the frames, crop and binning."""
     key, axis = kind.per_frame, data.pop("frame_axis", None)
     keys = arguments(Preparation, data, "[data]")
     rows: Any = key and one_for_each_frame(key, values[key], axis, contents.label)
     count = rows.shape[0] if key else None
-    saved = pick_measurements(contents, count, least_axes=3 if kind.camera_pixel else 1)
-    turn = turning(saved.shape, count, axis, contents.label)
+    saved = pick_measurements(contents, count, 3 if kind.camera_pixel else 1, "frames" in keys)
+    turn = turning(saved.shape, count, axis, contents.label, pictures=bool(kind.camera_pixel))
     raw = saved[None] if count == 1 and kind.camera_pixel and saved.ndim == 2 else turn(saved)
-    if key and count not in raw.shape[: 1 if key == "A" else -1]:
-        raise InputError(
-            f"y has shape {saved.shape} in {contents.label}, but {key} has shape {rows.shape}: "
-            f"they must agree in the number of frames or rows. Check that {key} belongs to this "
-            "y, and is not transposed."
-        )
     alike: dict[str, Any] = {
         k: turn(v) for k, v in keys.items() if getattr(v, "shape", None) == saved.shape
     }
     preparation = Preparation(**keys | alike)
-    if key:
+    if key and count in raw.shape[: 1 if key == "A" else -1]:
         values[key] = (
             rows if preparation.frames is None else rows[preparation.chosen(rows.shape[0])]
+        )
+    elif key and preparation.frames is not None and len(preparation.chosen(len(raw))) == count:
+        values[key] = rows
+    elif key:
+        raise InputError(
+            f"y has shape {saved.shape} in {contents.label}, but {key} has shape {rows.shape}: "
+            f"they must agree in the number of frames or rows. Check that {key} belongs to this "
+            f"y, and is not transposed; if y has more, choose {count} of them by frames."
         )
     if kind.camera_pixel:
         pixel = numeric(values[kind.camera_pixel], kind.camera_pixel)
         values[kind.camera_pixel] = pixel * preparation.bin
+    if preparation.beam is not None:
+        if "beam" not in signature(kind.build).parameters:
+            raise InputError("Only a far-field scan takes beam. To move the frames, give center.")
+        values["beam"] = preparation.prepared_beam(raw)
     return preparation.apply(raw, saturation)
 
 

@@ -13,6 +13,7 @@ from phaseless.arrays import Array, floating, is_single, numeric
 from phaseless.clipping import find_clipping
 from phaseless.errors import InputError, choose
 from phaseless.operators.layout import placement
+from phaseless.operators.optics import finite
 
 _SCALES: dict[str, Callable[[Array], Array]] = {
     "intensity": lambda y: y,
@@ -29,6 +30,7 @@ class Preparation:
     mask: ArrayLike | None = None
     bad_pixels: ArrayLike | None = None
     frames: str | list[int] | None = None
+    beam: ArrayLike | None = None
     center: str | list[int] | None = None
     crop: int | list[int] | None = None
     dark: ArrayLike | None = None
@@ -81,11 +83,28 @@ class Preparation:
                 y /= _frame_means(y)
         return y, {"saturation": None}
 
+    def prepared_beam(self, raw: Array) -> Array:
+        """Return the row and the column of the beam in the frames that `apply` gives."""
+        window = self._window(raw, self._used(raw))
+        first = 0 if window is ... else np.array([part.start for part in window[1:]])
+        return (self._beam(raw) - first - (self.bin - 1) / 2) / self.bin
+
+    def _beam(self, raw: Array) -> Array:
+        beam = finite(np.ravel(_real(self.beam, "beam")), "beam", (2,))
+        if (beam < -0.5).any() or (beam > np.array(raw.shape[-2:]) - 0.5).any():
+            raise InputError(
+                f"The beam is at pixel {beam.round(1).tolist()}, outside frames of "
+                f"{raw.shape[-2:]}. Give its row and column as center."
+            )
+        return beam
+
     def _used(self, raw: Array) -> Array | None:
         used = None
         for name, given in (("mask", self.mask), ("bad_pixels", self.bad_pixels)):
             if given is not None:
                 flags = _real(given, name)
+                if np.isnan(flags).any():
+                    raise InputError(f"{name} has values that are missing. Fill them with 0 or 1.")
                 if name == "mask" and len(np.unique(flags[flags != 0])) > 1:
                     raise InputError(
                         "mask must hold two values: 0 to leave out, and one other to use."
@@ -103,7 +122,7 @@ class Preparation:
             return ...
         frame = np.array(raw.shape[-2:])
         if self.center is None:
-            center = frame // 2
+            center = frame // 2 if self.beam is None else (self._beam(raw) + 0.5).astype(int)
         elif isinstance(self.center, str) and self.center == "auto":
             center = _brightest(raw, used)
         else:
@@ -139,7 +158,7 @@ def selection(wanted: Any, count: int, key: str) -> Array:
     return np.unique(indices)
 
 
-def _real(value: ArrayLike, name: str) -> Array:
+def _real(value: Any, name: str) -> Array:
     if isinstance(value, str):
         raise InputError(f"{name} is {value!r}, which is no file. Write a folder as {value}/.")
     array = numeric(value, name)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from phaseless import operators
 from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
-from phaseless.experiment.units import UNITS
+from phaseless.experiment.units import UNITS, symbol
 from phaseless.operators.optics import defocus_phase, finite, frame_shape, frequencies, positive
 
 
@@ -44,7 +44,7 @@ def from_phases(A: Any, phases: str | float | None = None) -> Any:
     if angles.dtype.kind == "c":
         raise InputError("The array is complex, so it holds values, not phases: leave phases out.")
     if isinstance(phases, str) and not phases.isdecimal():
-        return np.exp(1j * choose("unit of phases", phases, UNITS["angle"]) * angles)
+        return np.exp(1j * choose("unit of phases", symbol(phases), UNITS["angle"]) * angles)
     positive(phases=float(phases))
     return np.exp(2j * np.pi / float(phases) * angles)
 
@@ -74,10 +74,11 @@ def far_field_scan(
     camera_distance: float,
     probe: ArrayLike | None = None,
     modes: int = 1,
+    beam: ArrayLike | None = None,
 ) -> operators.Operator:
     positive(wavelength=wavelength, camera_distance=camera_distance)
     pixel = wavelength * camera_distance / (_pair(camera_pixel) * frame_shape(shape))
-    return _scan(shape, positions, pixel, probe=probe, modes=modes)
+    return _scan(shape, positions, pixel, probe=probe, modes=modes, beam=beam)
 
 
 def near_field_scan(

@@ -36,8 +36,9 @@ def pick_matrix(matrices: Contents, data: Contents) -> tuple[Any, Contents]:
     return A, rest
 
 
-def pick_measurements(contents: Contents, count: int | None, least_axes: int) -> Array:
-    y = contents.pick(_can_be_y(count, least_axes), "the measurements y")
+def pick_measurements(contents: Contents, count: int | None, least_axes: int, spare: bool) -> Array:
+    """Read the one array that can be y. With `spare`, it may have more frames than `count`."""
+    y = contents.pick(_can_be_y(count, least_axes, spare), "the measurements y")
     y = y.toarray() if hasattr(y, "toarray") else y
     if y.dtype.kind == "c":
         raise InputError(f"y is complex in {contents.label}, but must hold measured intensities.")
@@ -46,17 +47,35 @@ def pick_measurements(contents: Contents, count: int | None, least_axes: int) ->
     return y
 
 
-def _can_be_y(count: int | None, least_axes: int) -> Callable[[Entry], bool]:
+def _can_be_y(count: int | None, least_axes: int, spare: bool = False) -> Callable[[Entry], bool]:
     def fits(entry: Entry) -> bool:
         shape = entry.shape
+        if entry.is_absent:
+            return True
         plausible = entry.dtype.kind in "iuf" and len(shape) >= least_axes and prod(shape) > 1
-        return plausible and (count is None or count in (shape[0], shape[-1]))
+        if not plausible or count is None:
+            return plausible
+        return count in (shape[0], shape[-1], _frames_of_a_cube(shape)) or (
+            spare and count < shape[0]
+        )
 
     return fits
 
 
-def turning(shape: Shape, count: int | None, axis: Any, source: str) -> Callable[[Array], Array]:
-    """What puts the frames of y first: MATLAB has them last, and a vector may be a row."""
+def _frames_of_a_cube(shape: Shape) -> int | None:
+    return shape[0] * shape[1] if len(shape) == 4 else None
+
+
+def turning(
+    shape: Shape, count: int | None, axis: Any, source: str, pictures: bool = False
+) -> Callable[[Array], Array]:
+    """Return what puts the frames of y first.
+
+    MATLAB has them last, a vector may be a row, and `pictures` may lie along two axes of a scan.
+    """
+    is_cube = count == _frames_of_a_cube(shape) or (len(shape) == 4 and count != shape[-1])
+    if pictures and axis is None and is_cube and count != shape[1]:  # that is a batch
+        return lambda array: array.reshape(-1, *shape[2:])
     if axis is not None:
         if type(axis) is not int or not -len(shape) <= axis < len(shape):
             raise InputError(f"frame_axis is {axis!r}, but the shape is {shape} in {source}.")
@@ -64,7 +83,7 @@ def turning(shape: Shape, count: int | None, axis: Any, source: str) -> Callable
         return np.ravel
     elif count == shape[-1] == shape[0]:
         _check_one_way(shape, source)
-    elif count == shape[-1] and not (len(shape) == 4 and count == shape[1]):  # that is a batch
+    elif count == shape[-1] and not (len(shape) == 4 and count == shape[1]):
         axis = -1
     return lambda array: np.moveaxis(array, axis or 0, 0)
 
@@ -79,6 +98,8 @@ def one_for_each_frame(key: str, value: Any, axis: Any, source: str) -> Any:
     if key == "distances":
         return array.ravel() if 1 in array.shape else array
     if key in ("positions", "illumination"):
+        if array.ndim == 3 and array.shape[-1] == 2:  # along two axes of a scan
+            return array.reshape(-1, 2)
         return array.T if array.ndim == 2 and len(array) == 2 < array.shape[1] else array
     if array.ndim < 3:
         return array

@@ -1,11 +1,13 @@
 """Settings: tables of values, from an experiment file and from the command line."""
 
+import os
 import tomllib
 from json import detect_encoding
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from phaseless.errors import InputError, choose
+from phaseless.io import inputs
 
 Settings: TypeAlias = dict[str, Any]
 SECTIONS = ("instrument", "data", "solve", "prior")
@@ -19,7 +21,9 @@ class Text(str):
 
 
 def located(text: str) -> str:
-    return str(getattr(text, "folder", Path()) / Path(text).expanduser())
+    """Join a source to its folder as text. On Windows, a `Path` would turn the / of FILE:a/b."""
+    folder = getattr(text, "folder", Path())
+    return os.path.join(folder if folder.parts else "", os.path.expanduser(text))
 
 
 def read(path: Path) -> Settings:
@@ -28,6 +32,7 @@ def read(path: Path) -> Settings:
             raise InputError(
                 f"{path} is too large for an experiment file. Put arrays in files of their own."
             )
+        inputs.note(path)
         data = path.read_bytes()
         settings: Settings = _placed(tomllib.loads(data.decode(detect_encoding(data))), path.parent)
     except OSError as error:

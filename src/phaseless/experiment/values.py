@@ -12,7 +12,7 @@ from phaseless.experiment.settings import Settings, located
 from phaseless.io.entry import Entry, unit_in
 from phaseless.io.read import Contents
 
-_KEYS = dict.fromkeys(("file", "values", "transpose", "columns", "unit"))
+_KEYS = dict.fromkeys(("file", "values", "transpose", "columns", "unit", "shape", "dtype"))
 _MOST_STEPS = 1 << 24
 
 
@@ -60,7 +60,7 @@ def _array(key: str, table: Settings, scalar: bool) -> tuple[Any, str]:
         def fits(entry: Entry) -> bool:
             return (prod(entry.shape) == 1) == scalar
 
-        contents = Contents.of(located(table["file"]))
+        contents = Contents.of(located(table["file"]), table.get("shape"), table.get("dtype"))
         array = contents.pick(fits, key)
         ((name, entry),) = contents.choices(fits).items()
         unit = entry.unit or unit_in(name)
@@ -79,7 +79,7 @@ def _array(key: str, table: Settings, scalar: bool) -> tuple[Any, str]:
 
 def _in_si(key: str, array: Any, table: Settings, own_unit: str, dimension: str) -> Array:
     known = units.UNITS[dimension]
-    unit = str(table.get("unit", own_unit if own_unit in known else ""))
+    unit = str(table.get("unit", own_unit if units.symbol(own_unit) in known else ""))
     if not unit:
         raise InputError(
             f"The unit of {key} is not known. Write {key} = {{ file = ..., unit = ... }}, with "
@@ -87,7 +87,5 @@ def _in_si(key: str, array: Any, table: Settings, own_unit: str, dimension: str)
         )
     array = numeric(array, key)
     array = array.astype(np.result_type(array, float))
-    if dimension == "wavelength" and unit in units.PHOTONS and array.all():
-        return units.PHOTONS[unit] / array
     step = unit if units.is_quantity(unit) else f"1 {unit}"
-    return array * units.quantity(step, dimension, f"The unit of {key}")
+    return np.asarray(units.quantity(step, dimension, f"The unit of {key}", times=array))

@@ -1,18 +1,20 @@
 """A folder of results: one for each finished part of a batch, and one for a solve under way."""
 
-import hashlib
 import json
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from phaseless.answers import Answers, Model
-from phaseless.arrays import Array, fixed_rng, gaussian
+from phaseless.arrays import Array, is_single
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
-from phaseless.io.destinations import check_destination, make_folder, replacing
+from phaseless.io import fingerprints
+from phaseless.io.destinations import check_destination, make_folder, write_file
 from phaseless.io.results import from_record, read_record, record
 from phaseless.io.write import Record
 from phaseless.job import GivenStart, Job
@@ -22,6 +24,7 @@ from phaseless.result import Result
 
 _RUNNING = "running.npz"
 _EVERY = 2.0  # seconds
+_SINGLE, _DOUBLE = 1e-6, 1e-12  # by how much rounding may move a mark from machine to machine
 _NO_MATTER = (
     "max_iter",
     "progress",
@@ -35,12 +38,14 @@ _NO_MATTER = (
 
 
 class Checkpoint:
-    def __init__(self, folder: Path, job: Job) -> None:
+    def __init__(self, folder: Path, job: Job, options: Mapping[str, Any]) -> None:
         make_folder(folder)
         check_destination(folder / _RUNNING, [".npz"], overwrite=True)
         self.folder, self.job, self._due = folder, job, time.monotonic() + _EVERY
         self._settings = {k: v for k, v in job.settings.items() if k not in _NO_MATTER}
-        self._mark = _mark_of(job)
+        self._mark = fingerprints.of_operator(job)
+        marks = {name: fingerprints.of_option(options[name]) for name in self._settings}
+        self._option_marks = {name: mark for name, mark in marks.items() if mark}
 
     def resumed(self) -> Job:
         """The job, writing here, and starting where it was stopped."""
@@ -100,29 +105,17 @@ class Checkpoint:
         marks: Record = {
             "systems": systems,
             "operator_mark": self._mark,
-            "data_mark": self._hash(systems),
+            "data_mark": fingerprints.of_data(job.measurements, systems),
+            "option_marks": json.dumps(self._option_marks),
+            "denoiser_mark": fingerprints.of_denoisers(job, part.x[0]),
         }
-        with replacing(self.folder / name) as file:
-            np.savez(file, **record(result), **marks)
+        arrays = record(result) | marks
+        write_file(self.folder / name, lambda file: np.savez(file, **arrays), overwrite=True)
 
     def _read(self, path: Path) -> tuple[Array, Answers]:
         arrays = read_record(path)
         result, systems = from_record(arrays, path), arrays.get("systems", np.array([-1]))
-        changed = [
-            name
-            for name, value in self._settings.items()
-            if result.settings.get(name) != json.loads(json.dumps(value))
-        ]
-        mark = arrays.get("operator_mark", np.zeros(0))
-        if mark.shape != self._mark.shape or not np.allclose(
-            mark, self._mark, 0, 1e-6 * abs(self._mark).max()
-        ):
-            changed.append("A")
-        elif not 0 <= systems.min() <= systems.max() < self.job.measurements.systems or arrays[
-            "data_mark"
-        ] != self._hash(systems):
-            changed.append("y")
-        if changed:
+        if changed := [*dict.fromkeys(self._changes(arrays, result, systems))]:
             raise InputError(
                 f"The checkpoint {self.folder} is of a solve with another {' and '.join(changed)}. "
                 "Name another folder, or delete this one."
@@ -132,21 +125,34 @@ class Checkpoint:
             answers.operator = self.job.operator.with_fitted(fitted)  # type: ignore[attr-defined]
         return systems, answers
 
-    def _hash(self, systems: Array) -> str:
-        chunk, digest = self.job.measurements.chunk(systems), hashlib.sha1(usedforsecurity=False)
-        for values in (chunk.y, chunk.used, chunk.weights):
-            digest.update(b"" if values is None else np.ascontiguousarray(values).data)
-        return digest.hexdigest()
+    def _changes(self, arrays: Record, result: Result, systems: Array) -> Iterator[str]:
+        """Yield the names of the inputs that differ from those of a kept result."""
+        job, marks = self.job, json.loads(str(arrays.get("option_marks", "{}")))
+        for name, value in json.loads(json.dumps(self._settings)).items():
+            if result.settings.get(name) != value or marks.get(name) != self._option_marks.get(
+                name
+            ):
+                yield name
+        # A change in A that is far below the wanted error does not matter.
+        least = _SINGLE if is_single(job.operator.dtype) else _DOUBLE
+        closeness = np.clip(job.assumed.tol / 10, least, _SINGLE)
+        if not _agree(arrays.get("operator_mark", ()), self._mark, closeness):
+            yield "A"
+        elif not 0 <= systems.min() <= systems.max() < job.measurements.systems or arrays[
+            "data_mark"
+        ] != fingerprints.of_data(job.measurements, systems):
+            yield "y"
+        elif not _agree(
+            arrays.get("denoiser_mark", ()),
+            fingerprints.of_denoisers(job, result._answers.x[0]),
+            10 * _SINGLE,
+        ):
+            yield "prior"
 
 
-def _mark_of(job: Job) -> Array:
-    """A few numbers that any change in A would change."""
-    rng, operator = fixed_rng(), job.operator
-    count = len(getattr(operator, "matrices", "1"))
-    u = operator.apply(
-        gaussian(rng, (count, operator.shape[1]), np.promote_types(operator.working_dtype, float))
-    ).ravel()
-    return np.array([u @ gaussian(rng, u.shape, float) for _ in range(3)])
+def _agree(kept: Any, mark: Array, closeness: float) -> bool:
+    size = abs(mark).max(initial=0)
+    return np.shape(kept) == mark.shape and np.allclose(kept, mark, 0, closeness * size)
 
 
 def _name(model: Model) -> str:

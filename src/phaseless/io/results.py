@@ -108,7 +108,7 @@ def read_record(path: Path) -> Record:
                     k: np.array(v.asstr()[()], str) for k, v in file.items() if v.dtype.kind == "O"
                 }
                 return {name: np.asarray(data[()]) for name, data in file.items()} | texts
-        with np.load(path, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             memory.require(sum(entry.file_size for entry in archive.zip.infolist()), str(path))
             return dict(archive)
     except InputError:

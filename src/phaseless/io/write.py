@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 import numpy as np
 
-from phaseless.io.destinations import (
-    replacing,
-)
+from phaseless.io.destinations import write_file
 
 if TYPE_CHECKING:
     from phaseless.result import Result
@@ -66,14 +64,13 @@ WRITERS: dict[str, Callable[[BinaryIO, Record], None]] = {
 }
 
 
-def save(result: "Result", path: Path) -> None:
-    """Write the format that the extension names."""
+def save(result: "Result", path: Path, overwrite: bool) -> Path:
+    """Write a result in the format that the extension names, and return where it is."""
     from phaseless.io.results import record
 
-    with replacing(path) as file:
-        WRITERS[path.suffix.lower()](file, record(result))
+    writer = WRITERS[path.suffix.lower()]
+    return write_file(path, lambda file: writer(file, record(result)), overwrite)
 
 
-def save_figure(figure: Any, path: Path) -> None:
-    with replacing(path) as file:
-        figure.savefig(file, format="png", dpi=110)
+def save_figure(figure: Any, path: Path, overwrite: bool) -> Path:
+    return write_file(path, lambda file: figure.savefig(file, format="png", dpi=110), overwrite)

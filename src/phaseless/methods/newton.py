@@ -16,7 +16,8 @@ _FADING = 0.15
 
 
 def is_affordable(problem: Problem) -> bool:
-    return problem.unknowns <= MOST_UNKNOWNS and memory.fits(8 * problem.unknowns**2)
+    in_double = problem.frame.exact.precision < 1e-10  # the matrix is too ill-conditioned for less
+    return in_double and problem.unknowns <= MOST_UNKNOWNS and memory.fits(8 * problem.unknowns**2)
 
 
 def polish(

@@ -13,6 +13,7 @@ from phaseless.arrays import Array, Shape, abs2
 from phaseless.backends.device_array import held
 from phaseless.backends.threads import split_evenly
 from phaseless.operators.base import Operator
+from phaseless.operators.layout import Layout
 
 _BLOCK = 1 << 16  # complex entries that stay in a core's own cache
 
@@ -92,6 +93,13 @@ class Instrument(Operator):
         if "shifts" in parameters:
             twin._kept_until_shifted = {}
         return twin
+
+    def layout(self, shape: Shape, core: Shape, name: str) -> Layout:
+        """Frames may also lie along the two axes of a scan, row by row."""
+        is_folded = core == self.output_shape and shape[-3:] != core
+        if is_folded and len(shape) == 4 and (shape[0] * shape[1], *shape[2:]) == core:
+            shape = core
+        return super().layout(shape, core, name)
 
     def with_fitted(self, parameters: dict[str, Array]) -> Self:
         """As a solve returns it that has found these parameters."""

@@ -24,7 +24,7 @@ class OnDevice(Wrapper):
 
     @property
     def precision(self) -> float:
-        return self.operator.precision
+        return max(self.operator.precision, float(np.finfo(self.device.narrowed(float)).eps))
 
     @cached_property
     def row_energy(self) -> Array:
@@ -57,16 +57,17 @@ class OnDevice(Wrapper):
         return stage._replace(**arrays)
 
     def apply(self, z: Array) -> Array:
-        return np.array(self.operator.apply(self.placed(z)))
+        return np.array(self.operator.apply(self.placed(z)), z.dtype)
 
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
         g, sums = self.operator.backproject(self.placed(u), stage and self._staged(stage))
-        return np.array(g), np.array(sums)
+        return np.array(g, u.dtype), np.array(sums, float)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         g, sums = self.operator.sweep(self.placed(z), self._staged(stage))
         if not isinstance(z, np.ndarray):
-            return g, np.array(sums)
+            return g, np.array(sums, float)
         # In the precision of g, the sums keep the digits that its own rounding has left them.
         both = np.array(np.concatenate([g.reshape(-1), sums.astype(g.dtype).reshape(-1)]))
-        return both[: g.size].reshape(g.shape), both[g.size :].real.astype(float).reshape(2, -1)
+        g = both[: g.size].reshape(g.shape).astype(z.dtype, copy=False)
+        return g, both[g.size :].real.astype(float).reshape(2, -1)

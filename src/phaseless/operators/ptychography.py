@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import Array, Shape, abs2
 from phaseless.backends.device_array import held
 from phaseless.errors import InputError
-from phaseless.operators.coded_diffraction import centring_ramp
 from phaseless.operators.functions import as_shape
 from phaseless.operators.instrument import Instrument
 from phaseless.operators.optics import (
@@ -33,8 +32,9 @@ class Ptychography(Instrument):
 
     `shape` is that of one frame and of the probe, and `pixel_size` a pixel of x. `positions` are
     (row, column), with fractions of pixels; the least of each is at the edge of x. Without
-    `distance` the camera is in the far field, with zero frequency mid-frame. Without a `probe`,
-    `solve` finds one, of so many incoherent `modes`; several are stacked along a first axis.
+    `distance` the camera is in the far field, with zero frequency at the (row, column) `beam`,
+    by default `shape // 2`. Without a `probe`, `solve` finds one, of so many incoherent `modes`;
+    several are stacked along a first axis.
     """
 
     has_a_rim = True
@@ -48,6 +48,7 @@ class Ptychography(Instrument):
         distance: float | None = None,
         wavelength: float | None = None,
         modes: int = 1,
+        beam: ArrayLike | None = None,
     ) -> None:
         shape = frame_shape(shape)
         positive(pixel_size=pixel_size)
@@ -69,6 +70,9 @@ class Ptychography(Instrument):
         self.parameters["probe"], self.states = probe.astype(complex), probe.size // prod(shape)
         if modes not in (1, self.states):
             raise InputError(f"modes is {modes}, but the probe has {self.states}. Leave modes out.")
+        if beam is not None and distance is not None:
+            raise InputError("beam places zero frequency in the far field: leave it out.")
+        self.beam = finite(np.array(shape) // 2 if beam is None else beam, "beam", (2,)).real
         self._transfer = None
         if distance is not None:
             positive(wavelength=np.nan if wavelength is None else wavelength)
@@ -94,11 +98,14 @@ class Ptychography(Instrument):
         )
 
     def _centring(self, dtype: np.dtype[Any]) -> Any:
-        """In the far field, a ramp on the wave puts zero frequency mid-frame."""
+        """In the far field, a ramp on the wave puts zero frequency at the beam."""
         if self._transfer is not None:
             return 1
         return self._kept_array(
-            "centring", slice(0), dtype, lambda: centring_ramp(self.window).astype(dtype)
+            "centring",
+            slice(0),
+            dtype,
+            lambda: _ramp(2 * np.pi * self.beam / self.window, self.window).astype(dtype),
         )
 
     def _probe(self, dtype: np.dtype[Any]) -> Array:
@@ -178,7 +185,8 @@ class Ptychography(Instrument):
         mean = np.sum(y, axis=0, where=used) / np.maximum(used.sum(axis=0), 1)
         amplitude = np.sqrt(np.maximum(np.where(used.any(axis=0), mean, np.median(mean)), 0)) + 0j
         if self._transfer is None:
-            probe = np.fft.fftshift(ifft(np.fft.ifftshift(amplitude)))
+            middle = ramps(np.array([self.window]) // 2, self.grid, amplitude.dtype)[0]
+            probe = ifft(amplitude * middle) * self._centring(amplitude.dtype).conj()
         else:
             probe = ifft(fft(amplitude) * self._transfer.conj())
         twin = self.replace(probe=probe if self.states == 1 else _modes_like(probe, self.states))

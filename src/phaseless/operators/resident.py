@@ -60,7 +60,8 @@ class Resident(OnDevice):
         kind = floating(
             single=is_single(dtype) or dtype.itemsize <= 2, is_complex=dtype.kind == "c"
         )
-        if home_of(A) is device:
+        kind, home = device.narrowed(kind), home_of(A)
+        if home is not None and device in (home, home.in_single):
             A = A.detach().resolve_conj() if hasattr(A, "detach") else A
             A = device.xp.astype(A, getattr(device.xp, kind.name), copy=False)
         else:
@@ -82,11 +83,11 @@ class Resident(OnDevice):
 
     @cached_property
     def row_energy(self) -> Array:
-        return np.concatenate([np.asarray(part.sum(axis=1)) for _, part in self._squares()])
+        return np.concatenate([np.asarray(part.sum(axis=1), float) for _, part in self._squares()])
 
     def column_energy(self, weight: Array) -> Array:
         weight = self.per_row(weight)
-        return np.asarray(sum(weight[rows] @ part for rows, part in self._squares()))
+        return np.asarray(sum(weight[rows] @ part for rows, part in self._squares()), float)
 
     def compact(self, vectors: int) -> tuple[Operator, Array]:
         if is_single(self.source.dtype):

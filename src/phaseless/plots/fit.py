@@ -59,7 +59,9 @@ def _draw_convergence(axes: Axes, history: Array) -> None:
 def draw_scores(figure: FigureBase, validation: "Validation", by_frame: bool) -> None:
     """By frame, also the frame of median score beside its prediction."""
     r = np.ravel(validation.r)
-    y = validation.result.measured
+    result = validation.result
+    shape = result._layout.shape_of(result.operator.output_shape)  # a scan's two axes as one
+    y, predicted = result.measured.reshape(shape), result.predicted.reshape(shape)
     pictures = by_frame and y.ndim == 3
     grid = figure.add_gridspec(
         1, 3 if pictures else 1, width_ratios=(1.5, 1, 1) if pictures else None
@@ -78,7 +80,7 @@ def draw_scores(figure: FigureBase, validation: "Validation", by_frame: bool) ->
     axes.grid(alpha=0.3)
     if pictures:
         index = places[np.argsort(r)[len(r) // 2]]
-        frames = _root(y[index]), _root(validation.result.predicted[index])
+        frames = _root(y[index]), _root(predicted[index])
         low, high = np.quantile(np.nan_to_num(frames[1]), [0.001, 0.999])
         gamma = 0.4 if np.median(frames[1]) < high / 10 else 1  # for the wings of a pattern
         for place, frame, name in zip((1, 2), frames, ("measured", "predicted"), strict=True):

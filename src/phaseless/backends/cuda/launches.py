@@ -65,6 +65,7 @@ def _launch(
     types = data | {"Field": field, "Entry": arrays[0]}
     lines = [f"#define {key} {value}" for key, value in sizes.items()]
     lines += [f"typedef {_TYPES[value.dtype.char]} {key};" for key, value in types.items()]
+    lines.append(f"typedef {'float' if field.device.single else 'double'} Sum;")
     sums = np.empty((len(field), strips, 2), float, like=field)
     bounds = map(np.int64, (rows.start, rows.stop))
     operands = [array.data for array in (*arrays, sums)], [a.data for a in data.values()]

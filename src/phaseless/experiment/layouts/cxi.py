@@ -1,4 +1,4 @@
-"""The settings that a CXI file holds for a ptychographic scan."""
+"""A ptychographic scan in the CXI format, version 1.6, and as PyNX and cdtools write it."""
 
 from typing import Any
 
@@ -6,104 +6,107 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.errors import InputError
-from phaseless.experiment import units
-from phaseless.experiment.settings import Settings, located
-from phaseless.io.read import Contents
+from phaseless.experiment.layouts.fields import Fields
+from phaseless.experiment.settings import Settings
 
+KINDS = "ptychography", "near-field-ptychography"
 _SOURCE, _DETECTOR = "entry_1/instrument_1/source_1/", "entry_1/instrument_1/detector_1/"
+_BEAM = "entry_1/instrument_1/beam_1/incident_"
 _HARMLESS = 0x1000 | 0x10000  # flags of the mask: has signal, lies inside the support
+_MOST_TILT = 0.1  # the sine of the detector's angle to the plane across the beam
+_ON_AN_EDGE = 0.01  # pixels, within which single precision leaves a corner_position
 
 
-def settings(source: str) -> Settings:
-    """What the file lacks is left for the experiment file or the flags to give."""
-    file = _File(source)
-    frames = file.find("entry_1/data_1/data", _DETECTOR + "data")
-    if frames is None:
-        raise InputError(f"{source} has no entry_1/data_1/data. Name the frames: {source}:NAME.")
-    basis, flags = file.basis(), file.read(_DETECTOR + "mask")
+def is_layout_of(file: Fields) -> bool:
+    return file.label.lower().endswith(".cxi") or _DETECTOR in file.root
+
+
+def frames(file: Fields) -> str:
+    if (name := file.find("entry_1/data_1/data", _DETECTOR + "data")) is None:
+        raise InputError(
+            f"{file.label} has no entry_1/data_1/data. Name the frames: {file.label}:NAME."
+        )
+    return name
+
+
+def settings(file: Fields) -> Settings:
+    """Return what the file says. `data_white` is the beam without the sample, and no flat field."""
+    basis, flags = _basis(file), file.read(_DETECTOR + "mask")
     pixel = None if basis is None else np.linalg.norm(basis, axis=0)
     directions = np.array([[0, -1], [-1, 0], [0, 0]]) if basis is None else basis / pixel
-    if abs(directions[2]).max() > 0.1:
-        raise InputError(f"The detector of {source} is tilted; only transmission is modelled.")
+    if abs(directions[2]).max() > _MOST_TILT:
+        raise InputError(f"The detector of {file.label} is tilted; only transmission is modelled.")
+    corner, distance = _corner(file), file.one_length(_DETECTOR + "distance")
     instrument = {
         "kind": "ptychography",
-        "positions": file.positions(directions),
-        "wavelength": file.wavelength(),
+        "positions": _positions(file, directions),
         "camera_pixel": pixel,
-        "camera_distance": file.distance(),
+        "camera_distance": distance if distance is not None or corner is None else abs(corner[2:]),
     }
     data = {
-        "y": f"{located(source)}:{frames}",
-        "bad_pixels": None if flags is None else flags.astype(np.int64) & ~_HARMLESS != 0,
-        "dark": file.read(_DETECTOR + "data_dark"),
-        "flat": file.read(_DETECTOR + "data_white"),
+        "bad_pixels": None if flags is None else _bad(flags),
+        "dark": file.read(_DETECTOR + "data_dark", _DETECTOR + "dark"),
+        "beam": _beam(corner, basis),
     }
-    return {"instrument": instrument, "data": data}
+    return {"instrument": instrument | _radiation(file), "data": data}
 
 
-class _File:
-    def __init__(self, source: str) -> None:
-        self.contents = Contents.of(located(source))
+def _bad(flags: Array) -> Array:
+    known = np.isfinite(flags)
+    return np.where(known, np.where(known, flags, 0).astype(np.int64) & ~_HARMLESS != 0, np.nan)
 
-    def find(self, *names: str) -> str | None:
-        return next((name for name in names if name in self.contents.entries), None)
 
-    def read(self, name: str | None) -> Any:
-        found = name and self.find(name)
-        return Contents(self.contents.label, self.contents.entries, found).pick() if found else None
+def _radiation(file: Fields) -> Settings:
+    if (wavelength := file.one_length(_SOURCE + "wavelength", _BEAM + "wavelength")) is not None:
+        return {"wavelength": wavelength}
+    if (name := file.find(_SOURCE + "energy", _BEAM + "energy")) is None:
+        return {}
+    energy = float(file.steady(file.read(name), 0, "energy"))
+    # No photon has a microjoule, or 100 keV in a scan; a small number may be eV or keV.
+    unit = file.unit(name) or ("J" if energy < 1e-6 else "eV" if energy > 100 else "")
+    probe = file.word(_SOURCE + "probe").lower()
+    particles = (
+        "electrons" if "electron" in probe else "photons" * probe.startswith(("x", "photon"))
+    )
+    return {"wavelength": f"{energy!r} {unit} {particles}".strip()} if unit else {}
 
-    def length(self, *names: str) -> Any:
-        """CXI is in SI units, unless an attribute says otherwise."""
-        if (name := self.find(*names)) is None:
+
+def _basis(file: Fields) -> Array | None:
+    """Return the steps in x, y and z from a pixel to the next row, and to the next column."""
+    basis = file.steady(file.length(_DETECTOR + "basis_vectors"), 2, "basis_vectors")
+    if basis is None:
+        x, y = (_DETECTOR + f"{axis}_pixel_size" for axis in "xy")
+        width, height = file.one_length(x, y), file.one_length(y, x)
+        if width is None:
             return None
-        unit = self.contents.entries[name].unit or "m"
-        size = units.quantity(f"1 {unit}", "length", f"The unit of {name}")
-        return np.asarray(np.squeeze(self.read(name)).astype(float) * size)
+        basis = -np.array([[0, width], [height, 0], [0, 0]])
+    basis = basis.T if basis.shape == (2, 3) else basis
+    if basis.shape != (3, 2) or not (np.linalg.norm(basis, axis=0) > 0).all():
+        raise InputError(f"The basis_vectors of {file.label} are not two steps in x, y, z.")
+    return basis
 
-    def wavelength(self) -> Any:
-        if (wavelength := self.length(_SOURCE + "wavelength")) is not None:
-            return wavelength
-        if (energy := self.read(name := _SOURCE + "energy")) is None:
-            return None
-        energy, unit = float(np.mean(energy)), self.contents.entries[name].unit
-        # No photon has a microjoule, or 100 keV in a scan; a small number may be eV or keV.
-        unit = unit or ("J" if energy < 1e-6 else "eV" if energy > 100 else "")
-        if not unit:
-            return None
-        return np.asarray(units.quantity(f"{energy!r} {unit}", "wavelength", name))
 
-    def basis(self) -> Array | None:
-        """The steps in x, y and z from a pixel to the next row, and to the next column."""
-        basis = self.length(_DETECTOR + "basis_vectors")
-        if basis is None:
-            x, y = (_DETECTOR + f"{axis}_pixel_size" for axis in "xy")
-            width, height = self.length(x, y), self.length(y, x)
-            if width is None:
-                return None
-            basis = -np.array([[0, width.mean()], [height.mean(), 0], [0, 0]])
-        basis = basis.T if basis.shape == (2, 3) else basis
-        if basis.shape != (3, 2) or not (np.linalg.norm(basis, axis=0) > 0).all():
-            raise InputError(
-                f"The basis_vectors of {self.contents.label} are not two steps in x, y, z."
-            )
-        return basis
+def _corner(file: Fields) -> Array | None:
+    corner = file.steady(file.length(_DETECTOR + "corner_position"), 1, "corner_position")
+    if corner is not None and corner.shape != (3,):
+        raise InputError(f"The corner_position of {file.label} is not x, y, z.")
+    return corner
 
-    def distance(self) -> Any:
-        distance, corner = (self.length(_DETECTOR + key) for key in ("distance", "corner_position"))
-        return (
-            np.asarray(abs(corner.flat[-1]))
-            if distance is None and corner is not None
-            else distance
-        )
 
-    def positions(self, directions: Array) -> Array | None:
-        """The file moves the sample, so the probe moves over it the other way."""
-        places = ("entry_1/data_1/", "entry_1/sample_1/geometry_1/", _DETECTOR)
-        moves = self.length(*(place + "translation" for place in places))
-        if moves is None:
-            return None
-        if moves.ndim != 2 or 3 not in moves.shape:
-            raise InputError(
-                f"The translation of {self.contents.label} is not x, y, z for each frame."
-            )
-        return -(moves if moves.shape[1] == 3 else moves.T) @ directions
+def _beam(corner: Array | None, basis: Array | None) -> Any:
+    """Return the row and the column at which the z axis meets the detector."""
+    if corner is None or basis is None or not corner[:2].any():  # only its z was filled in
+        return None
+    steps = np.linalg.solve(basis[:2], -corner[:2])  # from the outer corner of the first pixel
+    # Half the detector's width is written for a beam on pixel size // 2, which begins there.
+    return np.where(abs(steps - steps.round()) < _ON_AN_EDGE, steps.round(), steps - 0.5)
+
+
+def _positions(file: Fields, directions: Array) -> Array | None:
+    """The file moves the sample, so the probe moves over it the other way."""
+    places = "entry_1/data_1/", "entry_1/sample_1/geometry_1/", _DETECTOR
+    if (moves := file.length(*(place + "translation" for place in places))) is None:
+        return None
+    if moves.ndim < 2 or 3 not in (moves.shape[0], moves.shape[-1]):
+        raise InputError(f"The translation of {file.label} is not x, y, z for each frame.")
+    return -np.moveaxis(moves, -1 if moves.shape[-1] == 3 else 0, -1).reshape(-1, 3) @ directions

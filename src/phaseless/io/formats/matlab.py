@@ -2,95 +2,73 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array, issparse
 
-from phaseless.arrays import Shape
-from phaseless.io.entry import Entries, Entry, check_room
+from phaseless.arrays import Array, Shape
+from phaseless.io.entry import Entries, Entry, Request, Unreadable
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _CLASSES = {"double": "f8", "single": "f4", "logical": "?"} | {name: name for name in _INTEGERS}
 
 
-def entries(path: Path, name: str | None) -> Entries:
+def entries(path: Path, request: Request) -> Entries:
     with path.open("rb") as file:
-        is_hdf5 = file.read(516)[512:] == b"\x89HDF"
-    return dict(_level_7_3(path) if is_hdf5 else _level_5(path, name))
+        if file.read(12).startswith((b"# Created by", b"# name: ")):
+            raise Unreadable("it is in Octave's text format. In Octave, write it by: save -v7")
+    with _matio() as matio:
+        listed = matio.whosmat(path)
+    named = (request.name or "").strip("/").split("/")[0]
+    found: Entries = {}
+    for name in [named] if named in listed else listed:
+        shape, kind = listed[name]
+        if kind in ("struct", "sparse"):  # the list does not say what these hold
+            found |= _members(name, _variable(path, name))
+        elif (real := _CLASSES.get(str(kind).removeprefix("complex "))) and all(shape):
+            dtype = np.promote_types(real, "F") if kind.startswith("complex") else real
+            found[name] = Entry.declared(
+                _squeezed(shape), dtype, partial(_array, path, name, dtype)
+            )
+    return found
+
+
+@contextmanager
+def _matio() -> Iterator[Any]:
+    with warnings.catch_warnings(action="ignore"):  # of pandas, and of objects that are not used
+        warnings.filterwarnings("error", "Unreadable variable")
+        yield import_module("matio")
+
+
+def _variable(path: Path, name: str) -> Any:
+    """Read one variable. Objects stay as stored, so that no kind of them can get in the way."""
+    with _matio() as matio:
+        return matio.load_from_mat(path, variable_names=[name], raw_data=True, spmatrix=False)[name]
+
+
+def _array(path: Path, name: str, dtype: Any) -> Array:
+    value = _variable(path, name)
+    return value.reshape(_squeezed(value.shape)).astype(dtype, copy=False)
+
+
+def _members(name: str, value: Any) -> Iterator[tuple[str, Entry]]:
+    if issparse(value):
+        matrix = csc_array(value)
+        matrix.check_format(full_check=True)  # a damaged index would be followed out of bounds
+        yield name, Entry.held(matrix)
+    elif type(value) is not np.ndarray or not value.size:
+        return
+    elif value.dtype.names and value.size == 1:
+        for field in value.dtype.names:
+            yield from _members(f"{name}/{field}", value[field].item())
+    else:
+        yield name, Entry.held(value.reshape(_squeezed(value.shape)))
 
 
 def _squeezed(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1) if len(shape) == 2 else shape
-
-
-def _level_5(path: Path, name: str | None) -> Iterator[tuple[str, Entry]]:
-    """Headers do not say what is complex, nor what a struct holds, so the variables are read."""
-    from scipy.io import loadmat, whosmat
-
-    listed = {key: (shape, kind) for key, shape, kind in whosmat(path, appendmat=False)}
-    wanted = [key for key in listed if key == (name or "").split("/")[0]] or list(listed)
-    for key in wanted:
-        shape, kind = listed[key]
-        if kind != "sparse":
-            check_room(shape, _CLASSES.get(kind, object))
-    with warnings.catch_warnings(action="error", category=UserWarning):  # on unreadable variables
-        variables = loadmat(path, appendmat=False, variable_names=wanted)
-    for key in wanted:
-        yield from _members(key, variables[key], _CLASSES.get(listed[key][1]))
-
-
-def _members(name: str, value: Any, dtype: str | None) -> Iterator[tuple[str, Entry]]:
-    from scipy.sparse import csc_array, issparse
-
-    if issparse(value):
-        yield name, Entry.held(_checked(csc_array(value, dtype=bool if dtype == "?" else None)))
-    elif not isinstance(value, np.ndarray) or not value.size:
-        return
-    elif value.dtype.names and value.size == 1:
-        for field in value.dtype.names:
-            yield from _members(f"{name}/{field}", value[field].item(), None)
-    else:
-        if dtype and value.dtype.kind != "c":  # whole doubles are stored as small integers
-            value = value.astype(dtype, copy=False)
-        yield name, Entry.held(value.reshape(_squeezed(value.shape)))
-
-
-def _level_7_3(path: Path) -> Iterator[tuple[str, Entry]]:
-    import h5py
-
-    from phaseless.io.formats.hdf5 import walk
-
-    for name, item in walk(h5py.File(path, "r")):
-        kind = np.bytes_(item.attrs.get("MATLAB_class", b"")).decode()
-        if kind in _CLASSES and not name.startswith("#") and "MATLAB_empty" not in item.attrs:
-            yield name, (_sparse if "MATLAB_sparse" in item.attrs else _dense)(item, kind)
-
-
-def _dense(dataset: Any, kind: str) -> Entry:
-    from phaseless.io.formats.hdf5 import entry
-
-    stored = entry(dataset)  # with its axes reversed
-    shape = _squeezed(stored.shape[::-1])
-    dtype = np.dtype(bool) if kind == "logical" else stored.dtype
-    return Entry(shape, dtype, lambda: stored.read().T.reshape(shape).astype(dtype, copy=False))
-
-
-def _sparse(group: Any, kind: str) -> Entry:
-    from scipy.sparse import csc_array
-
-    from phaseless.io.formats.hdf5 import entry
-
-    shape = int(group.attrs["MATLAB_sparse"]), len(group["jc"]) - 1
-    if "data" not in group:
-        return Entry.held(csc_array(shape, dtype=_CLASSES[kind]))
-    parts = [entry(group[key]) for key in ("data", "ir", "jc")]
-    dtype = np.dtype(bool) if kind == "logical" else parts[0].dtype
-    return Entry(
-        shape, dtype, lambda: _checked(csc_array(tuple(p.read() for p in parts), shape, dtype))
-    )
-
-
-def _checked(matrix: Any) -> Any:
-    matrix.check_format(full_check=True)  # a damaged index would be followed out of bounds
-    return matrix

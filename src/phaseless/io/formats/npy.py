@@ -8,10 +8,10 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from phaseless.io.entry import Entries, Entry, Unreadable, check_room
+from phaseless.io.entry import Entries, Entry, Request, Unreadable, check_room
 
 
-def entries(path: Path, name: str | None) -> Entries:
+def entries(path: Path, request: Request) -> Entries:
     with path.open("rb") as file:
         if file.read(2) != b"PK":
             file.seek(0)
@@ -27,7 +27,7 @@ def entries(path: Path, name: str | None) -> Entries:
                     found[member[:-4]] = Entry.declared(
                         *_header(content), partial(_member, path, member)
                     )
-    if name is None and {"format", "shape", "data"} <= found.keys():
+    if request.name is None and {"format", "shape", "data"} <= found.keys():
         from scipy.sparse import load_npz
 
         for part in found.values():

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from dataclasses import replace
 from json import detect_encoding
 from pathlib import Path
 
@@ -9,12 +10,16 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.backends import memory
-from phaseless.io.entry import Entries, Entry, Unreadable, unit_in
+from phaseless.io.entry import Entries, Entry, Request, Unreadable, unit_in
 from phaseless.io.formats.dialects import likely_dialects
 from phaseless.io.formats.rows import Line, Table, read_table
+from phaseless.io.formats.totals import summary_columns, summary_rows
 
 _COMMENT = re.compile(r"\s*(?:#(?!N/A|DIV/0!|NUM!|VALUE!)|%|!|//)")
 _REMARK = re.compile(r"(?<=\d)\s+(?:#\s|%\s|//).*")
+_LABEL_WITH_A_MARK = re.compile(
+    r"[^,;\t|]*\d +[#%] [^,;\t|]*[,;\t|][-+\d.,;\t| eEij]*"
+)  # 50 % ND,1,2
 _COUNTER = re.compile(r"|#|id|idx|index|[ikn]|n[or]\.?|number|row|frame|sample|unnamed: 0", re.I)
 _COUNTS_ROWS = (
     "its first column counts the rows. Write FILE:without-first-column, or FILE:all if those "
@@ -22,13 +27,15 @@ _COUNTS_ROWS = (
 )
 
 
-def entries(path: Path, name: str | None) -> Entries:
+def entries(path: Path, request: Request) -> Entries:
     if not memory.fits(10 * path.stat().st_size):  # as Python objects, the cells take so much more
         raise Unreadable("it is too large to parse in the free memory. Save it as .npy or .h5")
     data = path.read_bytes()
     text = data.decode(detect_encoding(data), errors="replace")
     if "\0" in text:
-        raise Unreadable("it is not text. Give it the extension of its format")
+        raise Unreadable(
+            "it is not text. Give it the extension of its format, or a shape and a dtype"
+        )
     return parse(text)
 
 
@@ -37,14 +44,17 @@ def parse(text: str) -> Entries:
         text = re.sub(r"(?<=\d)[\xa0\u202f\u2009’](?=\d{3}\b)", "'", text)  # between thousands
         text = unicodedata.normalize("NFKC", text).replace("−", "-")
     lines: list[Line] = []
-    caption = ""
+    caption, has_rows = "", False
     for number, line in enumerate(text.splitlines(), 1):
         if comment := _COMMENT.match(line):
-            caption = caption if lines else line[comment.end() :]  # NumPy's header
+            if not has_rows:
+                caption = line[comment.end() :]  # NumPy's header
+            lines.append(Line(number, line, is_comment=True))
         elif line.strip(' \t,;|"[]\x1a'):
             lines.append(Line(number, _bare(line)))
+            has_rows = True
     problems = []
-    for rivals in likely_dialects([line.text for line in lines]):
+    for rivals in likely_dialects([line.text for line in lines if not line.is_comment]):
         tables: dict[str, Table] = {}
         for dialect in rivals:
             try:
@@ -61,7 +71,8 @@ def parse(text: str) -> Entries:
 
 def _bare(line: str) -> str:
     """Without a remark behind it, or the brackets of a typed matrix."""
-    line = _REMARK.sub("", line) if any(mark in line for mark in "#%/") else line
+    if any(mark in line for mark in "#%/") and not _LABEL_WITH_A_MARK.fullmatch(line):
+        line = _REMARK.sub("", line)
     return (
         re.sub(r"^\s*\[+ *(?=[-+.\d])|(?<=[\d.ij]) *\]+[,;]?\s*$", "", line)
         if "[" in line or "]" in line
@@ -77,7 +88,7 @@ def _settled(tables: dict[str, Table]) -> Entries:
     """A header that names several columns shows the meaning. "Power, mW" may name just one."""
     named = [t for t in tables.values() if len(t.header) > 1 and ", " not in t.heading]
     if len(named) == 1 or len(tables) == 1:
-        return _without_numbering((named or list(tables.values()))[0])
+        return _without_totals((named or list(tables.values()))[0])
     lines = next(iter(tables.values())).lines
     line = next((line for line in lines if re.search(r"\d[., ]\d", line.text)), lines[0])
     doubt = (
@@ -85,6 +96,32 @@ def _settled(tables: dict[str, Table]) -> Entries:
         f"Write {' or '.join(f'FILE:{name}' for name in tables)}"
     )
     return {name: _entry(table.values, doubt) for name, table in tables.items()}
+
+
+def _without_totals(table: Table) -> Entries:
+    """Drop the rows and columns that sum up the others, or ask if only name or numbers say so."""
+    values, header = table.values, table.header
+    rows, certain = summary_rows(values, table.labels)
+    columns = summary_columns(values[~rows], header)
+    whole = _without_numbering(table)
+    if not (rows.any() or columns.any()):
+        return whole
+    names = [name for name, total in zip(header, columns, strict=False) if not total]
+    found = _without_numbering(table._replace(values=values[~rows][:, ~columns], header=names))
+    if certain or not rows.any():
+        by_name = {
+            name: _entry(values[~rows, i], "", name) for i, name in enumerate(header) if name
+        }
+        return by_name | found | {"with-totals": whole.get("") or _entry(values)}
+    doubt = (
+        f"line {table.lines[rows.argmax()].number} may sum up the other rows. "
+        "Write FILE:without-totals, or FILE:with-totals if it is data"
+    )
+    rivals = {
+        "without-totals": found.get("") or _entry(values[~rows][:, ~columns]),
+        "with-totals": whole.get("") or _entry(values),
+    }
+    return {name: replace(entry, doubt=doubt) for name, entry in rivals.items()}
 
 
 def _without_numbering(table: Table) -> Entries:

@@ -35,7 +35,7 @@ def test_it_runs_the_demo_and_a_solve(origin, tmp_path):
 
     away = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
     assert str(site) in python("-c", "import phaseless; print(phaseless.__file__)", **away)
-    command = site / "bin" / "phaseless"
+    (command,) = site.glob("*/phaseless" + ".exe" * (os.name == "nt"))
     assert "Converged" in python(command, "demo", **away)
     python(command, "init", "matrix", **away)
     assert "Converged" in python(command, "solve", "matrix/experiment.toml", **away)

@@ -1,12 +1,12 @@
 """Both layouts, on two workers of this machine."""
 
 import os
-import signal
 import threading
 import time
 
 import dask.array
 import numpy as np
+import psutil
 import pytest
 from problems import assert_recovers, gaussian
 
@@ -37,7 +37,7 @@ def submitted(monkeypatch):
 
 
 def kill_a_worker(client):
-    os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+    psutil.Process(min(client.run(os.getpid).values())).kill()
 
 
 def test_sharded_rows_send_only_short_vectors_once_a_pass(client, submitted):

@@ -7,10 +7,10 @@ import numpy as np
 from benchmarks.speed import coded, gaussian
 from benchmarks.timing import median_times, show
 from phaseless import InputError, solve
-from phaseless.backends.devices import named_device
-from phaseless.backends.pointwise import Pointwise
-from phaseless.losses.least_squares import amplitude_rule
+from phaseless.likelihoods.least_squares import amplitude_rule
 from phaseless.operators import Dense
+from phaseless.runtime.devices import named_device
+from phaseless.runtime.pointwise import Pointwise
 
 COLUMNS = ("work", "time", "outcome", "target on an H100")
 

@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import median_times, seconds, show
 from phaseless import simulate, solve
-from phaseless.backends import memory
-from phaseless.backends.cluster import connected
-from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import cores
-from phaseless.losses.least_squares import amplitude_rule
+from phaseless.likelihoods.least_squares import amplitude_rule
 from phaseless.operators import as_operator
-from phaseless.operators.slabs import Slabs
+from phaseless.operators.storage.slabs import Slabs
+from phaseless.runtime import memory
+from phaseless.runtime.cluster import connected
+from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.threads import cores
 
 COLUMNS = ("work", "time", "outcome", "target")
 ROWS, UNKNOWNS = 100_000, 10_000

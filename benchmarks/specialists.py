@@ -16,7 +16,6 @@ import numpy as np
 from benchmarks.timing import seconds, show
 from phaseless import relative_error, simulate, solve
 from phaseless.operators import OversampledFourier, Ptychography
-from phaseless.operators.symmetry import nearest_twin
 
 COLUMNS = ("work", "error", "ours", "passes", "peer", "its passes", "peer / ours")
 
@@ -51,7 +50,7 @@ def scan(photons, goal):
     fitted = true.with_fitted({})  # so that it allows for what a fitted probe can take over
 
     def is_close(estimate):
-        twin = nearest_twin(fitted, estimate, x.ravel() * lit)
+        twin = fitted.nearest_twin(estimate, x.ravel() * lit)
         return relative_error(twin[lit], x.ravel()[lit]) <= goal
 
     for steps in (60, 80, 100, 120, 140, 170, 200, 250, 300, 400, 600):

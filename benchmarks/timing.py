@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import cores
 from phaseless.operators import Dense
+from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.threads import cores
 
 
 def seconds(work):

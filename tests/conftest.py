@@ -19,7 +19,7 @@ def domain(request):
 @pytest.fixture
 def compiled(monkeypatch):
     """Send small problems down the path that large ones take."""
-    monkeypatch.setattr("phaseless.backends.pointwise.COMPILE_FROM", 0)
+    monkeypatch.setattr("phaseless.runtime.pointwise.COMPILE_FROM", 0)
     monkeypatch.setattr("phaseless.operators.matrix.FUSE_FROM", 0)
     monkeypatch.setattr("phaseless.operators.dense.PLANAR_FROM", 0)
     monkeypatch.setattr("phaseless.operators.packed.PLANAR_VECTORS", 0)

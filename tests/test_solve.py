@@ -42,7 +42,7 @@ def test_batch_axes_lead_for_an_imaging_operator():
 
 
 def test_chunks_give_every_system_its_own_answer(monkeypatch, domain):
-    monkeypatch.setattr("phaseless.measurements._CHUNK", 3000)
+    monkeypatch.setattr("phaseless.data.measurements._CHUNK", 3000)
     A, x, y = gaussian(domain, batch=(45,))
     scale = np.geomspace(1e-6, 1e6, 45)
     first = assert_recovers(A, y * scale**2, x * scale)

@@ -1,5 +1,6 @@
 """What phaseless raises and warns."""
 
+import warnings
 from collections.abc import Mapping
 from difflib import get_close_matches
 from importlib import import_module
@@ -18,6 +19,10 @@ class ConvergenceWarning(UserWarning):
 
 class SamplingWarning(UserWarning):
     """The pixels of an instrument are too coarse, or too few, for its geometry."""
+
+
+def warn_undersampled(cause: str) -> None:
+    warnings.warn(f"The geometry is undersampled: {cause}.", SamplingWarning, stacklevel=3)
 
 
 def choose(kind: str, name: object, known: Mapping[str, T]) -> T:

@@ -8,19 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.answers import Answers
 from phaseless.arrays import Array, numeric
-from phaseless.backends.devices import Device
-from phaseless.backends.threads import cores
-from phaseless.bounds import fitted_error_bars
+from phaseless.data.alignment import align, mix_modes, relative_error
+from phaseless.data.layout import Layout
+from phaseless.data.measurements import Measurements
+from phaseless.diagnostics.bounds import fitted_error_bars
+from phaseless.diagnostics.message import compose
 from phaseless.errors import InputError
-from phaseless.job import Job
-from phaseless.measurements import Measurements
-from phaseless.message import compose
-from phaseless.metrics import align, mix_modes, relative_error
+from phaseless.jobs.job import Job
+from phaseless.jobs.solutions import Solutions
 from phaseless.operators import Operator
-from phaseless.operators.layout import Layout
-from phaseless.operators.symmetry import nearest_twin
+from phaseless.runtime.devices import Device
+from phaseless.runtime.threads import cores
 
 NO_DATA = "A result that was read from a file holds neither A nor y, which this needs."
 
@@ -64,21 +63,21 @@ class Result:
     up_to_conjugation: bool
     settings: dict[str, Any]
     """The options of the solve, as plain values."""
-    _answers: Answers
+    _solutions: Solutions
     _layout: Layout
     _data: Measurements | None = None
     _home: Device | None = None
 
     @staticmethod
-    def of(job: Job, answers: Answers, home: Device | None) -> "Result":
+    def of(job: Job, solutions: Solutions, home: Device | None) -> "Result":
         if home is not None and ((job.device and job.device.single) or not home.has_double):
             home = home.in_single
         result = Result.assembled(
-            answers,
+            solutions,
             job.measurements.layout,
-            answers.operator or job.operator,
-            answers.model.conjugates(job),
-            compose(job, answers),
+            solutions.operator or job.operator,
+            solutions.hypothesis.conjugates(job),
+            compose(job, solutions),
             np.array(job.monitor.history),
             job.settings,
             job.measurements,
@@ -87,7 +86,7 @@ class Result:
 
     @staticmethod
     def assembled(
-        answers: Answers,
+        solutions: Solutions,
         layout: Layout,
         operator: Operator,
         up_to_conjugation: bool,
@@ -99,24 +98,24 @@ class Result:
         def per_system(values: Array) -> Any:
             return values.reshape(layout.batch) if layout.batch else values.item()
 
-        noise = (answers.gain, answers.read_noise, answers.relative, answers.background)
-        noise += (answers.outliers.astype(int), answers.reference)  # type: ignore[assignment]
+        noise = (solutions.gain, solutions.read_noise, solutions.relative, solutions.background)
+        noise += (solutions.outliers.astype(int), solutions.reference)  # type: ignore[assignment]
         return Result(
-            x=layout.unstack(answers.x, operator.input_shape),
-            status=per_system(answers.status),
-            converged=per_system(np.array([status.converged for status in answers.status])),
-            residual=per_system(answers.residual),
-            error_estimate=per_system(answers.error),
-            iterations=per_system(answers.iterations.astype(int)),
-            passes=per_system(np.ceil(answers.passes).astype(int)),
-            seen=answers.seen.reshape(operator.input_shape).copy(),
-            noise=FittedNoise(*map(per_system, noise), drift=answers.model.drift),  # type: ignore[misc]
+            x=layout.unstack(solutions.x, operator.input_shape),
+            status=per_system(solutions.status),
+            converged=per_system(np.array([status.converged for status in solutions.status])),
+            residual=per_system(solutions.residual),
+            error_estimate=per_system(solutions.error),
+            iterations=per_system(solutions.iterations.astype(int)),
+            passes=per_system(np.ceil(solutions.passes).astype(int)),
+            seen=solutions.seen.reshape(operator.input_shape).copy(),
+            noise=FittedNoise(*map(per_system, noise), drift=solutions.hypothesis.drift),  # type: ignore[misc]
             message=message,
             history=history,
             operator=operator,
             up_to_conjugation=up_to_conjugation,
             settings=settings,
-            _answers=answers,
+            _solutions=solutions,
             _layout=layout,
             _data=data,
         )
@@ -130,7 +129,7 @@ class Result:
     @property
     def _on_host(self) -> "Result":
         """With x as a NumPy array."""
-        x = self._layout.unstack(self._answers.x, self.operator.input_shape)
+        x = self._layout.unstack(self._solutions.x, self.operator.input_shape)
         return self if self._home is None else replace(self, x=x, _home=None)
 
     def _like_y(self, stack: Array) -> Array:
@@ -174,10 +173,10 @@ class Result:
         """The model's intensities in the shape of y, masked entries too."""
         layout, noise = self._layout, self.noise
         reference = layout.unstack(
-            self._answers.reference[:, None], (1,) * len(self.operator.output_shape)
+            self._solutions.reference[:, None], (1,) * len(self.operator.output_shape)
         )
         x = self._on_host.x
-        modes = np.moveaxis(x, -1, 0) if self._answers.model.rank else [x]
+        modes = np.moveaxis(x, -1, 0) if self._solutions.hypothesis.rank else [x]
         y: Any = sum(self.operator.intensity(x, reference if reference.any() else 0) for x in modes)
         y = layout.stack(y) * (1 if noise.drift is None else noise.drift)
         y = self._like_y(y + np.reshape(noise.background, (-1, 1)))
@@ -194,7 +193,7 @@ class Result:
                 used[part] = chunk.used
             if chunk.censored is not None:
                 used[part] &= ~chunk.censored
-        for entries in self._answers.junk:
+        for entries in self._solutions.outlier_places:
             used[entries] = False
         return self._like_y(used)
 
@@ -204,11 +203,13 @@ class Result:
         For a complex x, the real and imaginary parts hold those of x's own two parts, at the
         global phase of `x`. Entries that are not seen get infinity.
         """
-        if not self._answers.free:
-            raise InputError("Error bars hold without a prior or a rank only: use error_estimate.")
+        if not self._solutions.free:
+            raise InputError(
+                "Error bars hold for a linear A without a prior or a rank only: use error_estimate."
+            )
         used = self._layout.stack(self.used)
         with cores(self.operator.threaded):
-            bars = fitted_error_bars(self.operator, self._measurements, self._answers, used)
+            bars = fitted_error_bars(self.operator, self._measurements, self._solutions, used)
         return self._layout.unstack(bars, self.operator.input_shape)
 
     def aligned(self, truth: ArrayLike) -> Array:
@@ -224,18 +225,16 @@ class Result:
         return error.reshape(self._layout.batch) if self._layout.batch else error.item()
 
     def _turned(self, truth: Array, kept: Array | int) -> Array:
-        x = self._answers.x
+        x = self._solutions.x
         if x.ndim == 3:
             return mix_modes(x * kept, truth)
         if self.operator.has_twins:
-            x = np.array(
-                [nearest_twin(self.operator, *pair) for pair in zip(x, truth, strict=True)]
-            )
+            x = np.array([self.operator.nearest_twin(*pair) for pair in zip(x, truth, strict=True)])
         return align(x * kept, truth, axis=1, conjugate=self.up_to_conjugation)
 
     def _seen_part(self, truth: ArrayLike) -> Array:
         """As a stack, with at least as many modes as x has."""
-        truth, rank = numeric(truth, "The truth"), self._answers.model.rank
+        truth, rank = numeric(truth, "The truth"), self._solutions.hypothesis.rank
         shape = tuple(self.x.shape)
         if rank and truth.shape == shape[:-1]:
             truth = truth[..., None]
@@ -246,7 +245,7 @@ class Result:
             truth = np.pad(truth, ((0, 0), (0, max(rank - truth.shape[1], 0)), (0, 0)))
         else:
             truth = self._layout.stack(truth)
-        band = self._answers.passband
+        band = self._solutions.passband
         return (truth if band is None else band.expand(band.reduce(truth))) * self.seen.ravel()
 
     def __repr__(self) -> str:

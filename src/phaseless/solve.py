@@ -11,33 +11,34 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Seed, library_of
-from phaseless.auto import solve_automatically
-from phaseless.backends import memory
-from phaseless.backends.devices import home_of
-from phaseless.backends.threads import cores
-from phaseless.checks import checked_job
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import ConvergenceWarning, InputError, choose
-from phaseless.finishing import centre_phases, clip_negatives, judge_zero
 from phaseless.initializers import Start
-from phaseless.losses import Noise
+from phaseless.jobs.checks import checked_job
+from phaseless.jobs.monitor import Snapshot
+from phaseless.likelihoods import Likelihood, Noise
 from phaseless.methods import Method
-from phaseless.monitor import Snapshot
-from phaseless.named import solve_by
 from phaseless.result import Result
+from phaseless.runtime import memory
+from phaseless.runtime.devices import home_of
+from phaseless.runtime.threads import cores
+from phaseless.strategy.batch import solve_automatically
+from phaseless.strategy.named import solve_by
+from phaseless.strategy.record import record_darkness
+from phaseless.strategy.table import STAGES, Strategy
 
 
 def solve(
     A: Any,
     y: ArrayLike,
     *,
-    method: str | Method = "auto",
+    method: str | Method | Strategy = "auto",
     init: str | Start | ArrayLike | None = None,
     domain: str = "auto",
     tol: float | None = None,
     amplitudes: bool = False,
     mask: ArrayLike | None = None,
-    noise: str | Noise = "auto",
+    noise: str | Noise | Likelihood = "auto",
     background: str | ArrayLike | None = "auto",
     saturation: str | float | None = "auto",
     prior: Any = None,
@@ -60,19 +61,19 @@ def solve(
         A: A matrix, a SciPy sparse matrix, a SciPy or PyLops `LinearOperator`, or an `Operator`.
         y: Intensities in the shape of `A @ x`. Further axes make a batch: they follow for a
             matrix, and lead for an imaging operator. NaN entries are left out.
-        method: "auto", a name from `methods.METHODS`, or a configured method.
+        method: "auto", a name from `methods.METHODS`, a configured method, or a `Strategy`.
         init: A name from `initializers.STARTS`, a configured start, or an array shaped like x.
         domain: "real", "complex", "nonnegative", or "auto" for what A and the data show.
         tol: The wanted relative error of x: 1e-10, or 1e-5 if A or y is single precision.
         amplitudes: y holds |A x|, not its square.
         mask: True where y is to be used; it may repeat along axes of y.
-        noise: "auto", "poisson", "gaussian", "camera", "outliers", or a `Noise`.
+        noise: "auto", "poisson", "gaussian", "camera", "outliers", a `Noise`, or a `Likelihood`.
         background: A known number or array in the intensities; "auto" fits one if there is one.
         saturation: Values from here up mean "at least this"; "auto" looks for a pile-up.
         prior: What is known of x: an object from `priors`, or a list of them.
         rank: y adds the intensities of so many x, along a last axis of x; "auto" finds how many.
             For a stack of matrices, the dimension of the subspace that all the systems share.
-        refine: What to fit of an instrument along with x: "gains", "shifts", "pupil", "probe".
+        refine: The parameters of A to fit along with x, such as "gains", "shifts" or "probe".
         max_iter: A limit on the steps of each system, retries included.
         rng: A seed or generator. Without one, every call draws the same numbers.
         callback: Gets a `Snapshot` after each step, and ends the solve by returning True.
@@ -95,7 +96,7 @@ def solve(
     _refuse_gaps(A=A, y=y, mask=mask, background=background, init=init)
     with ExitStack() as stack:
         stack.enter_context(memory.limited(memory_limit))
-        job = as_asked = checked_job(A, y, options)
+        job = checked_job(A, y, options, STAGES)
         stack.enter_context(cores(job.operator.threaded))
         # A system that diverges must not disturb the others: the verdict sees its NaN.
         stack.enter_context(np.errstate(all="ignore"))
@@ -108,17 +109,14 @@ def solve(
             from phaseless.io.checkpoint import Checkpoint
 
             job = Checkpoint(Path(checkpoint), job, options).resumed()
-        answers = solve_automatically(job) if job.method is None else solve_by(job.method, job)
-        if not answers.used.any() and not job.monitor.stopped:
-            judge_zero(job, answers)
-        centre_phases(as_asked, answers)  # a start from a checkpoint has set no phase
-        if domain == "nonnegative":
-            clip_negatives(job, answers)
+        solutions = solve_automatically(job) if job.method is None else solve_by(job.method, job)
+        if not solutions.used.any() and not job.monitor.stopped:
+            record_darkness(job, solutions)
         if out is not None:
-            answers.keep_in(stream.finish(answers.file), job.measurements.layout)
-        result = Result.of(job, answers, home_of(y, A))
+            solutions.keep_in(stream.finish(solutions.file), job.measurements.layout)
+        result = Result.of(job, solutions, home_of(y, A))
         if out is not None:
-            result = replace(result, x=answers.file)
+            result = replace(result, x=solutions.file)
     if not np.all(result.converged | (result.status == Status.NO_SIGNAL)):
         warnings.warn(result.message, ConvergenceWarning, stacklevel=2)
     return result
@@ -144,7 +142,7 @@ def _refuse_gaps(**arrays: Any) -> None:
 
 def unjudged(A: Any, y: ArrayLike, method: str | Method, **options: Any) -> Array:
     """The x of a named method, without the work of a verdict: for experiments with a truth."""
-    job = checked_job(A, y, DEFAULTS | options | {"method": method, "progress": False})
+    job = checked_job(A, y, DEFAULTS | options | {"method": method, "progress": False}, STAGES)
     assert job.method is not None
     with cores(job.operator.threaded), np.errstate(all="ignore"):
         x = solve_by(job.method, job, judged=False).x

@@ -45,8 +45,8 @@ def test_a_large_matrix_with_a_repeated_column_is_ambiguous():
 @pytest.mark.parametrize(("free", "share"), [(1e12, 0.6), (4.5e7, 0.1)])
 def test_peak_memory(free, share, monkeypatch):
     A, x, y = gaussian("complex", 12_000, 500)
-    monkeypatch.setattr("phaseless.backends.memory.ALWAYS_FITS", 0)
-    monkeypatch.setattr("phaseless.backends.memory.available", lambda: free)
+    monkeypatch.setattr("phaseless.runtime.memory.ALWAYS_FITS", 0)
+    monkeypatch.setattr("phaseless.runtime.memory.available", lambda: free)
     assert_recovers(A, y, x)  # compiles
     tracemalloc.start()
     assert_recovers(A, y, x)

@@ -49,8 +49,8 @@ def test_batches_masks_and_mixed_domains(name, matrix, signal, rng):
 
 @pytest.mark.parametrize("name", sorted(set(ALL) - {"phaselift"}))
 def test_on_the_rounded_copy_of_a_large_matrix(name, domain, compiled, monkeypatch):
-    monkeypatch.setattr("phaseless.named._LARGE", 0)
-    monkeypatch.setattr("phaseless.backends.rowwise._COMPILE_FROM", 0)
+    monkeypatch.setattr("phaseless.strategy.named._LARGE", 0)
+    monkeypatch.setattr("phaseless.runtime.rowwise._COMPILE_FROM", 0)
     A, x, y = gaussian(domain)
     for tol in (1e-5, 1e-10):
         assert_recovers(A, y, x, 2 * tol, method=ALL[name], tol=tol)

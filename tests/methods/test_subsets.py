@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 
 from phaseless import ConvergenceWarning, Status, operators, simulate, solve
 from phaseless.arrays import gaussian
-from phaseless.backends.devices import named_device
-from phaseless.backends.pointwise import FEEDBACK_ROWS, Pointwise
-from phaseless.backends.threads import cores
-from phaseless.conditioning.probe import is_well_conditioned
-from phaseless.losses.least_squares import amplitude_rule
+from phaseless.conditioning.condition import is_well_conditioned
+from phaseless.likelihoods.least_squares import amplitude_rule
 from phaseless.operators.coordinates import Diagonal
 from phaseless.operators.rescaled import Rescaled
+from phaseless.runtime.devices import named_device
+from phaseless.runtime.pointwise import FEEDBACK_ROWS, Pointwise
+from phaseless.runtime.threads import cores
 
 pytestmark = pytest.mark.usefixtures("compiled")
 MASKS = operators.CodedDiffraction.random((9, 7), 12, rng=0).masks

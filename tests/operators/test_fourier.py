@@ -8,6 +8,7 @@ from problems import assert_recovers, failed
 from scipy.signal import ShortTimeFFT, get_window
 
 from phaseless import InputError, SamplingWarning, Status, cramer_rao, simulate, solve
+from phaseless.instruments.half_spectrum import HalfSpectrum
 from phaseless.operators import (
     Convolution,
     Metasurface,
@@ -15,7 +16,6 @@ from phaseless.operators import (
     ShortTimeFourier,
     check_adjoint,
 )
-from phaseless.operators.half_spectrum import HalfSpectrum
 from phaseless.priors import Sparse, Support
 
 HANN = get_window("hann", 32)

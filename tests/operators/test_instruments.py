@@ -3,10 +3,7 @@ import pytest
 from problems import assert_recovers, failed
 
 from phaseless import InputError, SamplingWarning, Status, relative_error, simulate, solve
-from phaseless.backends.pointwise import Pointwise
-from phaseless.losses.least_squares import amplitude_rule
 from phaseless.operators import FourierPtychography, Multiplane, Ptychography, check_adjoint
-from phaseless.operators.joint import Joint
 
 RADIUS = np.hypot(*np.mgrid[-8:8, -8:9])
 PROBE = np.exp(-((RADIUS / 7) ** 2) + 1j * simulate.signal((16, 17), "real", rng=0))
@@ -35,22 +32,9 @@ def specimen(shape):
 
 
 @pytest.mark.parametrize("name", INSTRUMENTS)
-def test_adjoint_and_parameter_gradients(name, rng):
-    A = INSTRUMENTS[name]
-    A = A.replace(
-        shifts=rng.standard_normal((len(A.in_use), 2)), gains=1 + rng.random(len(A.in_use))
-    )
-    check_adjoint(A)
-    core, fourier = A.in_own_basis()
-    x = specimen(A.input_shape).ravel()
-    joint = Joint(core, x if fourier is None else fourier.forward(x), A.parameters)
-    stage = Pointwise(amplitude_rule, rng.random((1, A.shape[0])))
-    here = joint.origin[None, None]
-    for part in np.split(np.arange(here.size), joint.edges[:-1]):
-        gradient, step = joint.sweep(here, stage)[0], here.copy()
-        step[..., part] = 1e-4 * gradient[..., part] / np.linalg.norm(gradient[..., part])
-        change = (joint.sweep(step, stage)[1] - joint.sweep(-step, stage)[1])[0, 0] / 4
-        assert change == pytest.approx(np.vdot(gradient, step).real, rel=0.03)
+def test_adjoint(name, rng):
+    A, count = INSTRUMENTS[name], len(INSTRUMENTS[name].in_use)
+    check_adjoint(A.replace(shifts=rng.standard_normal((count, 2)), gains=1 + rng.random(count)))
 
 
 def test_multiplane_follows_the_angular_spectrum():

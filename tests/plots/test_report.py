@@ -6,6 +6,7 @@ from base64 import b64decode
 from html.parser import HTMLParser
 from io import BytesIO
 
+import h5py
 import numpy as np
 import pytest
 from matplotlib.text import Text
@@ -39,8 +40,9 @@ def report(tmp_path_factory):
     folder = tmp_path_factory.mktemp("report")
     A = CodedDiffraction.random((16, 16), 14, rng=0)
     y = simulate.measure(A, 30 * simulate.signal((16, 16), rng=0), gain=1, rng=0)
-    np.savez(folder / "lab.npz", **{"masks": A.masks, NAME: y})
-    files = [f"{folder / 'lab.npz'}:{name}" for name in ("masks", NAME)]
+    with h5py.File(folder / "lab.h5", "w") as file:
+        file["masks"], file[NAME] = A.masks, y
+    files = [f"{folder / 'lab.h5'}:{name}" for name in ("masks", NAME)]
     flags = ["--kind", "coded-diffraction", "--report", str(folder / "report.html")]
     assert main(["solve", *files, *flags]) == 0
     return folder / "report.html"

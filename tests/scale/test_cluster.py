@@ -11,9 +11,9 @@ import pytest
 from problems import assert_recovers, gaussian
 
 from phaseless import InputError, priors, simulate, solve
-from phaseless.backends.cluster import Cluster, connected
 from phaseless.cli import main
 from phaseless.operators import CodedDiffraction
+from phaseless.runtime.cluster import Cluster, connected
 
 
 @pytest.fixture(scope="module")

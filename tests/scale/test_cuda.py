@@ -14,12 +14,13 @@ from problems import assert_recovers
 
 from phaseless import InputError, operators, simulate
 from phaseless.arrays import gaussian
-from phaseless.backends.cuda import launches
-from phaseless.backends.cuda.tracing import in_c
-from phaseless.backends.devices import Device, named_device
-from phaseless.backends.pointwise import Pointwise
-from phaseless.losses.least_squares import amplitude_rule, intensity_rule
-from phaseless.methods import flows, nonsmooth, subsets, wirtinger
+from phaseless.likelihoods.least_squares import amplitude_rule, intensity_rule
+from phaseless.methods import subsets
+from phaseless.methods.published import flows, nonsmooth, wirtinger
+from phaseless.runtime.cuda import launches
+from phaseless.runtime.cuda.tracing import in_c
+from phaseless.runtime.devices import Device, named_device
+from phaseless.runtime.pointwise import Pointwise
 
 RULES = [
     rule
@@ -72,7 +73,7 @@ def cuda(monkeypatch, emulator):
         monkeypatch.setattr(launches, "is_cupy", lambda array: True)
     names = []
     monkeypatch.setattr(launches, "run", lambda *call: (names.append(call[1]), run(*call)))
-    monkeypatch.setattr("phaseless.venue.named_device", lambda name: device)
+    monkeypatch.setattr("phaseless.jobs.placement.named_device", lambda name: device)
     return device, names
 
 

@@ -9,7 +9,7 @@ from problems import assert_recovers, gaussian
 from scipy.signal import get_window
 
 from phaseless import InputError, operators, priors, simulate, solve, validate
-from phaseless.backends import device_array
+from phaseless.runtime import device_array
 
 RADIUS = np.hypot(*np.mgrid[-8:8, -8:8])
 PROBE = np.exp(-((RADIUS / 7) ** 2) + 1j * simulate.signal((16, 16), "real", rng=0))
@@ -86,7 +86,7 @@ def test_a_sweep_waits_for_the_device_once(downloads):
 @pytest.mark.parametrize("kind", ["real", "complex", "sign", "binary"])
 @pytest.mark.parametrize("library", [torch, strict, np])
 def test_a_large_matrix_stays_on_its_device(kind, library, downloads, monkeypatch):
-    monkeypatch.setattr("phaseless.venue._RESIDENT", 0)
+    monkeypatch.setattr("phaseless.jobs.placement._RESIDENT", 0)
     A = simulate.matrix(2400, 300, kind, rng=1)
     x = simulate.signal(300, "complex" if kind == "complex" else "real", rng=2)
     options = {} if library is strict else {"device": "torch:cpu"}
@@ -126,7 +126,7 @@ def test_single_precision_needs_no_double_on_the_device(name, monkeypatch):
     where = strict.Device("no_float64")  # which refuses to hold any, as Apple's GPUs do
     y = strict.asarray(A.intensity(x).astype("f"), device=where)
     if name == "resident":
-        monkeypatch.setattr("phaseless.venue._RESIDENT", 0)
+        monkeypatch.setattr("phaseless.jobs.placement._RESIDENT", 0)
         A = strict.asarray(A.matrix.astype("F"), device=where)
     if name == "modulus":
         x = simulate.photograph(A.input_shape)

@@ -13,10 +13,10 @@ from problems import assert_recovers, failed, gaussian
 
 import phaseless
 from phaseless import InputError, Status, load_result, simulate, solve
-from phaseless.auto import strategy
 from phaseless.io.checkpoint import Checkpoint
 from phaseless.operators import FourierPtychography, OversampledFourier, Ptychography
-from phaseless.operators.joint import Joint
+from phaseless.problems.joint import JointProblem
+from phaseless.strategy import batch
 
 FIELDS = "x status converged residual error_estimate iterations passes seen message history"
 
@@ -95,11 +95,11 @@ def test_a_stopped_batch_keeps_its_finished_systems_and_resumes(tmp_path, monkey
     assert set(first.status[~done]) == {Status.MAX_ITER} and "Ctrl-C" in first.message
     assert load_result(min((tmp_path / "run").glob("part-*"))).converged.all()
 
-    solved, solve_chunk = [], strategy._solve_chunk
+    solved, solve_part = [], batch._solve_part
     monkeypatch.setattr(
-        strategy,
-        "_solve_chunk",
-        lambda job, systems, *a, **k: solved.extend(systems) or solve_chunk(job, systems, *a, **k),
+        batch,
+        "_solve_part",
+        lambda job, systems, *a, **k: solved.extend(systems) or solve_part(job, systems, *a, **k),
     )
     result = assert_recovers(A, y, x, **options)
     assert sorted(solved) == np.flatnonzero(~done).tolist()
@@ -144,8 +144,10 @@ def test_a_refinement_goes_on_with_its_parameters(unknown, tmp_path, rng):
     whole = solve(given, y, refine=unknown, tol=1e-3)
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
-        sweep, calls = Joint.sweep, count()
-        patch.setattr(Joint, "sweep", lambda *a: sweep(*a) if next(calls) < 50 else sys.exit())
+        sweep, calls = JointProblem.sweep, count()
+        patch.setattr(
+            JointProblem, "sweep", lambda *a: sweep(*a) if next(calls) < 50 else sys.exit()
+        )
         patch.setattr(Checkpoint, "_due", property(lambda _: 0, lambda *_: None), raising=False)
         solve(given, y, **options)
     stopped = load_result(tmp_path / "running.npz")

@@ -10,8 +10,8 @@ import zarr
 from problems import assert_recovers, failed, gaussian
 
 from phaseless import InputError, load, simulate, solve
-from phaseless.backends import memory
 from phaseless.operators import CodedDiffraction
+from phaseless.runtime import memory
 
 
 @pytest.fixture(params=["memory map", "hdf5", "zarr", "dask"])

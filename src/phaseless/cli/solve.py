@@ -127,9 +127,9 @@ def solve(
     ] = None,
 ) -> int:
     """Recover x from measurements Y ≈ |Ax|², and say whether it is right."""
-    from phaseless.backends.cluster import connected
     from phaseless.cli.run import Destinations, run
     from phaseless.experiment.settings import assignment, merged
+    from phaseless.runtime.cluster import connected
 
     flags = {key: value for key, value in context.params.items() if key not in _OWN.split()}
     if amplitudes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from phaseless.plots.summary import all_converged, figures, headline
 from phaseless.result import Result
-from phaseless.validation import Validation
+from phaseless.studies.validation import Validation
 
 
 def print_verdict(

@@ -1,6 +1,6 @@
 """Coordinates in which any A looks like a well-behaved one."""
 
-from phaseless.conditioning.frame import Frame
 from phaseless.conditioning.prepared import Prepared, prepare
+from phaseless.conditioning.scaling import Preconditioned
 
-__all__ = ["Frame", "Prepared", "prepare"]
+__all__ = ["Preconditioned", "Prepared", "prepare"]

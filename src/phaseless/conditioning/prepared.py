@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, is_single
-from phaseless.backends import memory
-from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import cores
-from phaseless.conditioning.frame import Frame, diagonal_frame
-from phaseless.conditioning.probe import is_well_conditioned
-from phaseless.conditioning.whitening import white_frame
+from phaseless.conditioning.condition import is_well_conditioned
+from phaseless.conditioning.scaling import Preconditioned, diagonally_scaled
+from phaseless.conditioning.whitening import whitened
 from phaseless.operators import Dense, Operator, as_operator
-from phaseless.operators.partitioned import Partitioned
 from phaseless.operators.rescaled import Rescaled
+from phaseless.operators.storage.partitioned import Partitioned
 from phaseless.operators.wrapper import Wrapper
+from phaseless.runtime import memory
+from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.threads import cores
 
 _LARGEST_EXPANSION = 1 << 25  # entries of an operator that may be written out as a matrix
 _MANY = 1 << 20
@@ -28,7 +28,7 @@ class Prepared(Wrapper):
 
     def __init__(self, operator: Operator) -> None:
         super().__init__(operator)
-        self._frames: dict[bool, Frame] = {}
+        self._frames: dict[bool, Preconditioned] = {}
 
     def apply(self, z: Array) -> Array:
         return self.operator.apply(z)
@@ -85,47 +85,55 @@ class Prepared(Wrapper):
             return False
         return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
 
-    def frame(self, real: bool, vectors: int, white: bool = False) -> Frame:
+    def preconditioned(self, real: bool, vectors: int, white: bool = False) -> Preconditioned:
         """The frame that solves so many systems soonest; with `white`, a white one if possible."""
         real = real and self.core.is_complex
         known = self._frames.get(real)
         if known is not None and (known.white or not white or not self.can_whiten):
             return known
-        frame = self.embedded(self._build(real, vectors, white))
-        self._frames[real] = replace(frame, passes=0) if frame.passes else frame
-        return frame
+        scaled = self.embedded(self._build(real, vectors, white))
+        self._frames[real] = replace(scaled, passes=0) if scaled.passes else scaled
+        return scaled
 
-    def plain_frame(self, real: bool, vectors: int) -> Frame:
+    def unscaled(self, real: bool, vectors: int) -> Preconditioned:
         """Only a change of units, as a published method expects."""
-        frame = diagonal_frame(self.core, vectors, real=real, scale_rows=False, scale_columns=False)
-        return self.embedded(frame)
+        scaled = diagonally_scaled(
+            self.core, vectors, real=real, scale_rows=False, scale_columns=False
+        )
+        return self.embedded(scaled)
 
-    def embedded(self, frame: Frame) -> Frame:
+    def embedded(self, scaled: Preconditioned) -> Preconditioned:
         """A frame of `core`, with columns that lead to the user's x."""
-        return frame
+        return scaled
 
-    def _build(self, real: bool, vectors: int, white: bool) -> Frame:
+    def coordinates_of(self, x: Array) -> Array:
+        """Return the coordinates on which `core` acts."""
+        return x
+
+    def _build(self, real: bool, vectors: int, white: bool) -> Preconditioned:
         operator = self.core
         m, n = operator.shape
         if operator.diagonal_gram and not (real and operator.in_own_basis()[1]):
-            return diagonal_frame(operator, vectors, real=real, scale_columns=True)
+            return diagonally_scaled(operator, vectors, real=real, scale_columns=True)
         # Whitening costs about what it saves on n/27 systems. It also spares the probe, which is
         # worth 16 of them unless A is so tall that a part of one pass will do.
         pays = m < 5 * n or (operator.has_entries and n <= 27 * max(vectors, 16 * (m < 64 * n), 1))
         passes = 0.0
         if not (self.can_whiten and (white or pays)):
-            frame = diagonal_frame(operator, vectors, real=real, scale_columns=not self.can_whiten)
-            sound, passes = is_well_conditioned(frame.fast)
+            scaled = diagonally_scaled(
+                operator, vectors, real=real, scale_columns=not self.can_whiten
+            )
+            sound, passes = is_well_conditioned(scaled.fast)
             if sound or not self.can_whiten:
-                return replace(frame, passes=passes, probed_badly=not sound)
-            del frame  # its copy of A makes room for the next
+                return replace(scaled, passes=passes, probed_badly=not sound)
+            del scaled  # its copy of A makes room for the next
         matrix = (
             operator if isinstance(operator, Dense | Partitioned) else Dense(operator.to_matrix())
         )
         if not operator.is_matrix:
             passes += n // 2
             self.generic = matrix.is_generic()  # now that the entries can be seen
-        return replace(white_frame(matrix, real, vectors), passes=passes)
+        return replace(whitened(matrix, real, vectors), passes=passes)
 
 
 def prepare(A: Any) -> Prepared:
@@ -135,5 +143,5 @@ def prepare(A: Any) -> Prepared:
     """
     prepared = A if isinstance(A, Prepared) else Prepared(as_operator(A))
     with cores(prepared.threaded), np.errstate(all="ignore"):
-        prepared.frame(real=False, vectors=_MANY, white=prepared.core.has_entries)
+        prepared.preconditioned(real=False, vectors=_MANY, white=prepared.core.has_entries)
     return prepared

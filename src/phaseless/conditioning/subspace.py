@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.conditioning.frame import Frame
 from phaseless.conditioning.prepared import Prepared
+from phaseless.conditioning.scaling import Preconditioned
 from phaseless.operators import Dense, Operator
 from phaseless.operators.coordinates import Chain, Columns, Diagonal
 from phaseless.operators.probing import estimate_energy
@@ -30,9 +30,12 @@ class Within(Prepared):
         matrix = matrix.astype(np.promote_types(matrix.dtype, np.float32), copy=False)
         return Dense(self.subspace.expand_adjoint(matrix.conj()).conj())
 
-    def embedded(self, frame: Frame) -> Frame:
-        columns = Chain(self.subspace, frame.columns)
-        return self.whole.embedded(replace(frame, columns=columns, seen=columns.seen))
+    def coordinates_of(self, x: Array) -> Array:
+        return self.subspace.expand_adjoint(self.whole.coordinates_of(x))
+
+    def embedded(self, scaled: Preconditioned) -> Preconditioned:
+        columns = Chain(self.subspace, scaled.columns)
+        return self.whole.embedded(replace(scaled, columns=columns, seen=columns.seen))
 
 
 class _Restricted(Rescaled):

@@ -6,35 +6,35 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, flat_real, floating, is_single
-from phaseless.backends.threads import in_lanes, split
-from phaseless.conditioning.frame import Frame, balance, checked_row_energy, lit_rows
+from phaseless.conditioning.scaling import Preconditioned, balance, checked_row_energy, lit_rows
 from phaseless.operators.coordinates import Basis
 from phaseless.operators.dense import Dense
-from phaseless.operators.partitioned import Partitioned
 from phaseless.operators.rescaled import Rescaled
+from phaseless.operators.storage.partitioned import Partitioned
+from phaseless.runtime.threads import in_threads, split
 
 _BALANCING_ROUNDS = 4
 
 
-def white_frame(matrix: Dense | Partitioned, real: bool, vectors: int) -> Frame:
+def whitened(matrix: Dense | Partitioned, real: bool, vectors: int) -> Preconditioned:
     """With `real`, P is real, and so is the x that it yields."""
     energy = checked_row_energy(matrix)
     unit = float(np.sqrt(matrix.shape[1] / energy.mean()))
     unit = 1 if 1e-3 < unit < 1e3 else unit  # only to keep single precision in range
     rows = balance(energy)
     for _ in range(_BALANCING_ROUNDS):
-        frame, leverage = _whiten(matrix, rows, unit, real, vectors)
+        scaled, leverage = _whiten(matrix, rows, unit, real, vectors)
         # Rows that were alike need not be once the columns are: a few columns may have set them.
         correction = None if leverage is None else balance(leverage)
         if correction is None:
             break
         rows = correction if rows is None else rows * correction
-    return frame
+    return scaled
 
 
 def _whiten(
     matrix: Dense | Partitioned, rows: Array | None, unit: float, real: bool, vectors: int
-) -> tuple[Frame, Array | None]:
+) -> tuple[Preconditioned, Array | None]:
     m, n = matrix.shape
     for single in (True, False):
         dtype = floating(single=single, is_complex=matrix.is_complex)
@@ -63,7 +63,9 @@ def _whiten(
     copy, restore, leverage = packed or (exact, np.ones(1), None)
     fast = copy if len(restore) == 1 else Rescaled(copy, restore)
     determined = columns.width == np.count_nonzero(seen)
-    return Frame(exact, fast, columns, seen, rows, lit_rows(matrix), True, determined), leverage
+    return Preconditioned(
+        exact, fast, columns, seen, rows, lit_rows(matrix), True, determined
+    ), leverage
 
 
 def _scaled_rows(
@@ -91,7 +93,7 @@ def _times_triangle(part: Array, upper: Array) -> Array:
 
 
 def _gram(source: Callable[[slice], Array], blocks: Sequence[slice], real: bool) -> Array:
-    def lane(run: Sequence[slice]) -> Array:
+    def share(run: Sequence[slice]) -> Array:
         total = None
         for block in run:
             part = source(block)
@@ -104,7 +106,7 @@ def _gram(source: Callable[[slice], Array], blocks: Sequence[slice], real: bool)
         assert total is not None
         return total
 
-    first, *others = in_lanes(lane, blocks)
+    first, *others = in_threads(share, blocks)
     return sum(others, first)
 
 

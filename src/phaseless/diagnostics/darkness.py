@@ -3,7 +3,7 @@
 import numpy as np
 
 from phaseless.arrays import TINY, Array
-from phaseless.measurements import Chunk
+from phaseless.data.measurements import Chunk
 
 
 def _moments(chunk: Chunk, systems: Array | slice) -> tuple[Array, Array, Array, Array]:

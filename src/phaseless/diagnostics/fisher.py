@@ -3,7 +3,7 @@
 import numpy as np
 
 from phaseless.arrays import Array, fixed_rng, flat_real, floating
-from phaseless.conditioning import Frame
+from phaseless.conditioning import Preconditioned
 
 _LARGEST_JACOBIAN = 1 << 24  # entries
 _DRAWS = 64  # leave each standard deviation uncertain by 9%
@@ -12,13 +12,13 @@ _DRAWS = 64  # leave each standard deviation uncertain by 9%
 class _Jacobian:
     """From a real vector of changes in z (and in a background) to changes in y over their noise."""
 
-    def __init__(self, frame: Frame, x: Array, variance: Array, background: bool) -> None:
-        self.operator, self.columns = frame.exact, frame.columns
+    def __init__(self, scaled: Preconditioned, x: Array, variance: Array, background: bool) -> None:
+        self.operator, self.columns = scaled.exact, scaled.columns
         self.field = floating(single=False, is_complex=self.operator.is_complex)
         split = x.dtype.kind == "c" and not self.operator.is_complex
-        self.z = frame.columns.reduce(np.stack([x.real, x.imag]) if split else x[None])
+        self.z = scaled.columns.reduce(np.stack([x.real, x.imag]) if split else x[None])
         self.z = self.z.astype(self.field if x.dtype.kind == "c" else float)
-        rows = 1 if frame.rows is None else frame.rows
+        rows = 1 if scaled.rows is None else scaled.rows
         self.slope = 2 * self.operator.apply(self.z.astype(self.field)) / rows**2 / variance**0.5
         self.size = flat_real(self.z[None]).size
         # Unknowns of one size keep the information well conditioned.
@@ -40,14 +40,14 @@ class _Jacobian:
         )
 
 
-def entry_variances(frame: Frame, x: Array, variance: Array, background: bool) -> Array:
+def entry_variances(scaled: Preconditioned, x: Array, variance: Array, background: bool) -> Array:
     """Variances of x's real parts, plus i times those of its imaginary parts if it is complex.
 
     `variance` is that of y, and infinite for entries that are not used. With `background`, a flat
     one is unknown too. Large problems take random draws of the error, each found by conjugate
     gradients, in place of the inverse.
     """
-    jacobian = _Jacobian(frame, x, variance, background)
+    jacobian = _Jacobian(scaled, x, variance, background)
     width, total = jacobian.size + 1, np.zeros(len(x), x.dtype)
     gauge = 1 if x.dtype.kind == "c" else 0
     if width * len(variance) <= _LARGEST_JACOBIAN:
@@ -58,7 +58,7 @@ def entry_variances(frame: Frame, x: Array, variance: Array, background: bool) -
     else:
         groups = (_drawn_error(jacobian, rng) for rng in [fixed_rng()] * _DRAWS)  # type: ignore[assignment]
     for changes in groups:
-        modes = frame.columns.expand(jacobian.as_z(changes)) / jacobian.unit
+        modes = scaled.columns.expand(jacobian.as_z(changes)) / jacobian.unit
         errors = modes[:, 0] if modes.shape[1] == 1 else modes[:, 0] + 1j * modes[:, 1]
         if gauge:  # errors are taken at the best global phase
             turn = 1j * x / np.linalg.norm(x)

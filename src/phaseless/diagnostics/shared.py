@@ -3,8 +3,8 @@
 import numpy as np
 
 from phaseless.arrays import TINY, Array, power_of
-from phaseless.diagnostics.fit import Fit
-from phaseless.problem import BLURRED, Problem
+from phaseless.likelihoods.fit import Fit
+from phaseless.problems.linear import BLURRED, Problem
 
 DRIFT_SYSTEMS = 4  # independent ones; fewer would pass their own noise off as drift
 
@@ -24,11 +24,11 @@ def _misses(problem: Problem, z: Array, precise: bool = True) -> tuple[Array, Ar
 def shows_reference(problem: Problem, fit: Fit) -> bool:
     """The score test for a column of ones in A, less the part of it that A already has."""
     few = np.argsort(np.where(fit.error < 0.3, -fit.residual, np.inf))[:8]
-    problem, fit, frame = problem.take(few), fit.take(few), problem.frame
-    ones = np.ones(problem.m) if frame.rows is None else frame.rows
-    field = ones[None, None].astype(frame.fast.working_dtype)
-    new = (field - frame.fast.apply(frame.fast.apply_adjoint(field)) / problem.m)[0, 0]
-    precise = bool(fit.residual.min() < BLURRED * frame.fast.precision)
+    problem, fit, scaled = problem.take(few), fit.take(few), problem.A
+    ones = np.ones(problem.m) if scaled.rows is None else scaled.rows
+    field = ones[None, None].astype(scaled.fast.working_dtype)
+    new = (field - scaled.fast.apply(scaled.fast.apply_adjoint(field)) / problem.m)[0, 0]
+    precise = bool(fit.residual.min() < BLURRED * scaled.fast.precision)
     u, modulus, miss = _misses(problem.without(fit.background, fit.outlier), fit.z, precise)
     terms = u * (miss / modulus)[:, None] * new.conj()
     score = power_of(terms.sum(axis=2, keepdims=True))[:, 0] / (power_of(terms).sum(axis=1) + TINY)

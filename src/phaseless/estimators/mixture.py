@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from phaseless.arrays import TINY, Array
 from phaseless.estimators.base import PhaselessRegressor
-from phaseless.losses import Noise
+from phaseless.likelihoods import Noise
 
 _PLAIN = Noise(read_noise=0, relative=0, outliers=False)
 

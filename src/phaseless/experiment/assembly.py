@@ -22,8 +22,8 @@ from phaseless.experiment.orientation import (
 from phaseless.experiment.settings import Settings, located, merged, sections
 from phaseless.experiment.units import electron_wavelength
 from phaseless.experiment.values import converted, single
+from phaseless.instruments.optics import positive
 from phaseless.io.read import Contents
-from phaseless.operators.optics import positive
 
 
 @dataclass(frozen=True)

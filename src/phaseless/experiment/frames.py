@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, floating, is_single, numeric
-from phaseless.clipping import find_clipping
+from phaseless.data.clipping import find_clipping
+from phaseless.data.layout import placement
 from phaseless.errors import InputError, choose
-from phaseless.operators.layout import placement
-from phaseless.operators.optics import finite
+from phaseless.instruments.optics import finite
 
 _SCALES: dict[str, Callable[[Array], Array]] = {
     "intensity": lambda y: y,

@@ -9,7 +9,7 @@ from phaseless.errors import InputError
 from phaseless.experiment.assembly import Experiment
 from phaseless.experiment.frames import selection
 from phaseless.operators import Operator
-from phaseless.validation import Validation, validate
+from phaseless.studies.validation import Validation, validate
 
 _FEWEST_FRAMES = 5
 

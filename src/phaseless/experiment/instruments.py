@@ -11,7 +11,7 @@ from phaseless import operators
 from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
 from phaseless.experiment.units import UNITS, symbol
-from phaseless.operators.optics import defocus_phase, finite, frame_shape, frequencies, positive
+from phaseless.instruments.optics import defocus_phase, finite, frame_shape, frequencies, positive
 
 
 @dataclass(frozen=True)

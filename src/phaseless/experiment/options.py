@@ -10,7 +10,7 @@ from phaseless.errors import InputError, choose
 from phaseless.experiment.arguments import arguments, call
 from phaseless.experiment.settings import Settings
 from phaseless.initializers import STARTS
-from phaseless.losses.noise import NOISES
+from phaseless.likelihoods.noise import NOISES
 from phaseless.methods import METHODS, SPARSE_METHODS
 from phaseless.solve import solve
 
@@ -46,7 +46,7 @@ def _prior(name: str, table: Any) -> Any:
     known = {
         re.sub(r"(?<=.)(?=[A-Z])", "-", title).lower(): getattr(priors, title)
         for title in priors.__all__
-        if title != "Denoiser"  # a function: an experiment file runs no code
+        if title not in ("Denoiser", "Prior")  # an experiment file runs no code
     }
     prior = choose("prior", name.replace("_", "-"), known)
     if not isinstance(table, dict):

@@ -146,7 +146,7 @@ def sample_files(kind: str) -> dict[str, bytes]:
             k: np.array(v) if isinstance(v, np.ndarray) else v for k, v in values.items()
         }  # unmapped
     A: Any = as_operator(build(KINDS[kind], values, sample.frame))
-    if not getattr(A, "probe_is_known", True):
+    if A.missing:
         radius = _radius(sample.frame[0])
         A = A.replace(probe=np.exp(-((radius / 11) ** 4) + 0.01j * radius**2))
     x = sample.truth(A, rng)

@@ -18,7 +18,7 @@ from phaseless.initializers.spectral import (
     Truncated,
     Weighted,
 )
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 Start: TypeAlias = Callable[[Problem, np.random.Generator], Array]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from phaseless.arrays import Array, each, norms
-from phaseless.backends.pointwise import Pointwise
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 _FEWEST_STEPS = 5  # of which none is worth an eigendecomposition
 

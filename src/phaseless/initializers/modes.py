@@ -6,7 +6,7 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.initializers.spectral import Optimal
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 
 def without_weakest(z: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Flat:
     """Aᴴ√y: right where one bright wave gives every measurement nearly the same phase."""
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
-        field = np.zeros((*problem.shape[:2], problem.m), problem.frame.fast.working_dtype)
+        field = problem.no_field()
         field[:, 0] = problem.amplitudes
         z = problem.adjoint(field)
         return z / each(norms(z) + 1e-30, z) + 0.05 * problem.random(rng)
@@ -38,7 +38,7 @@ class ConstantOr:
     other: Callable[[Problem, np.random.Generator], Array]
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Array:
-        z = problem.to_z(np.ones((len(problem.y), len(problem.frame.seen)))).astype(problem.dtype)
+        z = problem.to_z(np.ones((len(problem.y), len(problem.A.seen)))).astype(problem.dtype)
         z = z / each(norms(z) + 1e-30, z) + 0.02 * problem.random(rng)
         residual = problem.residual(z)
         if (poor := residual**2 > problem.spread).any():  # a random z would leave twice that

@@ -8,13 +8,13 @@ from phaseless.arrays import Array, power_of
 from phaseless.initializers.eigen import power_iteration
 from phaseless.initializers.spectral import Orthogonal, Spectral
 from phaseless.priors.sparse import largest
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 
 def marginals(problem: Problem, t: Array) -> Array:
     """The mean of t ≥ 0 over the rows, weighted by each column's squares: (systems, n)."""
-    A, used = problem.frame.exact, problem.masked(np.ones_like(t))
-    problem.meter.passes += 1
+    A, used = problem.A.exact, problem.masked(np.ones_like(t))
+    problem.counters.passes += 1
     return np.array(
         [
             A.column_energy(own * w) / (A.column_energy(w) + 1e-30)

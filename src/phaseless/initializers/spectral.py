@@ -7,7 +7,7 @@ import numpy as np
 
 from phaseless.arrays import Array, each, norms
 from phaseless.initializers.eigen import lanczos, power_iteration
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 
 def _levels(problem: Problem) -> Array:
@@ -84,7 +84,7 @@ class Orthogonal(Spectral):
     """On √y, to weigh those rows."""
 
     def weights(self, problem: Problem) -> Array:
-        y, factors = _levels(problem), problem.frame.row_factors
+        y, factors = _levels(problem), problem.A.row_factors
         chosen = y * factors > problem.quantile(y * factors, 1 - self.share)[:, None]
         return chosen * factors * y ** (self.exponent / 2)
 

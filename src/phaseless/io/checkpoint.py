@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.answers import Answers, Model
 from phaseless.arrays import Array, is_single
-from phaseless.diagnostics.verdict import Status
+from phaseless.data.layout import Layout
+from phaseless.diagnostics.verdict import Evidence, Status
 from phaseless.errors import InputError
 from phaseless.io import fingerprints
 from phaseless.io.destinations import check_destination, make_folder, write_file
 from phaseless.io.results import from_record, read_record, record
 from phaseless.io.write import Record
-from phaseless.job import GivenStart, Job
-from phaseless.operators.layout import Layout
-from phaseless.problem import Problem
+from phaseless.jobs.job import GivenStart, Job
+from phaseless.jobs.solutions import Hypothesis, Solutions
+from phaseless.problems.linear import Problem
 from phaseless.result import Result
 
 _RUNNING = "running.npz"
@@ -57,48 +57,51 @@ class Checkpoint:
             return job
         kept = self._read(self.folder / _RUNNING)[1]
         self.job = job = replace(job, steps_before=int(kept.iterations[0]))
-        operator = kept.operator or job.operator
-        return replace(job, operator=operator, start=GivenStart(kept.x), start_is_given=True)
+        if kept.operator is not None:
+            job = job.with_model(kept.operator)
+        return replace(job, start=GivenStart(kept.x), start_is_given=True)
 
-    def latest_model(self) -> Model | None:
+    def latest_hypothesis(self) -> Hypothesis | None:
         paths = sorted(self.folder.glob("part-*.npz"), key=lambda path: path.stat().st_mtime_ns)
-        return self._read(paths[-1])[1].model if paths else None
+        return self._read(paths[-1])[1].hypothesis if paths else None
 
-    def restore(self, answers: Answers) -> Array:
-        done = np.zeros(len(answers.status), bool)
-        for path in self.folder.glob(f"part-{_name(answers.model)}-*.npz"):
+    def restore(self, solutions: Solutions) -> Array:
+        done = np.zeros(len(solutions.status), bool)
+        for path in self.folder.glob(f"part-{_name(solutions.hypothesis)}-*.npz"):
             systems, part = self._read(path)
             # A limit on the steps may have been raised since.
             if Status.MAX_ITER not in part.status:
-                answers.put(systems, part)
+                solutions.put(systems, part)
                 done[systems] = True
         return done
 
-    def keep(self, answers: Answers, systems: Array) -> None:
+    def keep(self, solutions: Solutions, systems: Array) -> None:
         self._write(
-            f"part-{_name(answers.model)}-{systems[0]:09}.npz", answers.take(systems), systems
+            f"part-{_name(solutions.hypothesis)}-{systems[0]:09}.npz",
+            solutions.take(systems),
+            systems,
         )
 
     def _keep_running(self, problem: Problem, z: Array) -> None:
-        job, systems, began = self.job, problem.meter.systems, time.monotonic()
-        # An x is of no use without the parameters that were fitted along with it.
-        usable = problem.unfold is not None if job.refine else not problem.opaque
-        due = job.monitor.stopped or began > self._due
-        if not (usable and due and np.array_equal(systems, np.arange(job.measurements.systems))):
+        job, systems, began = self.job, problem.counters.systems, time.monotonic()
+        due = problem.has_estimate and (job.monitor.stopped or began > self._due)
+        if not (due and np.array_equal(systems, np.arange(job.measurements.systems))):
             return
-        x, operator = problem.unfold(z) if problem.unfold else (problem.to_x(z), None)
-        model = Model(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)
-        answers = Answers.blank(job, model, len(x))
-        answers.x, answers.operator = x[..., : job.operator.shape[1]], operator
-        answers.status[:] = Status.MAX_ITER
-        answers.iterations[:] = job.steps_before + len(job.monitor.history)
+        x, found = problem.to_x(z), problem.parameters_at(z)
+        fitted = {name: found[name] for name in job.refine}
+        operator = job.operator.with_fitted(fitted) if fitted else None
+        hypothesis = Hypothesis(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)
+        solutions = Solutions.blank(job, hypothesis, len(x))
+        solutions.x, solutions.operator = x[..., : job.operator.shape[1]], operator
+        solutions.conclude(systems, Evidence.of_nothing(len(x)))
+        solutions.iterations[:] = job.steps_before + len(job.monitor.history)
         if np.isfinite(x).all():
-            self._write(_RUNNING, answers, systems)
+            self._write(_RUNNING, solutions, systems)
         self._due = time.monotonic() + max(_EVERY, 20 * (time.monotonic() - began))
 
-    def _write(self, name: str, part: Answers, systems: Array) -> None:
+    def _write(self, name: str, part: Solutions, systems: Array) -> None:
         job, layout = self.job, Layout((len(systems),), leading=True)
-        conjugate = part.model.conjugates(job)
+        conjugate = part.hypothesis.conjugates(job)
         result = Result.assembled(
             part, layout, part.operator or job.operator, conjugate, "", np.zeros(0), job.settings
         )
@@ -112,7 +115,7 @@ class Checkpoint:
         arrays = record(result) | marks
         write_file(self.folder / name, lambda file: np.savez(file, **arrays), overwrite=True)
 
-    def _read(self, path: Path) -> tuple[Array, Answers]:
+    def _read(self, path: Path) -> tuple[Array, Solutions]:
         arrays = read_record(path)
         result, systems = from_record(arrays, path), arrays.get("systems", np.array([-1]))
         if changed := [*dict.fromkeys(self._changes(arrays, result, systems))]:
@@ -120,10 +123,10 @@ class Checkpoint:
                 f"The checkpoint {self.folder} is of a solve with another {' and '.join(changed)}. "
                 "Name another folder, or delete this one."
             )
-        answers = result._answers
+        solutions = result._solutions
         if fitted := {name: arrays[f"instrument_{name}"] for name in self.job.refine}:
-            answers.operator = self.job.operator.with_fitted(fitted)  # type: ignore[attr-defined]
-        return systems, answers
+            solutions.operator = self.job.operator.with_fitted(fitted)
+        return systems, solutions
 
     def _changes(self, arrays: Record, result: Result, systems: Array) -> Iterator[str]:
         """Yield the names of the inputs that differ from those of a kept result."""
@@ -144,7 +147,7 @@ class Checkpoint:
             yield "y"
         elif not _agree(
             arrays.get("denoiser_mark", ()),
-            fingerprints.of_denoisers(job, result._answers.x[0]),
+            fingerprints.of_denoisers(job, result._solutions.x[0]),
             10 * _SINGLE,
         ):
             yield "prior"
@@ -155,7 +158,10 @@ def _agree(kept: Any, mark: Array, closeness: float) -> bool:
     return np.shape(kept) == mark.shape and np.allclose(kept, mark, 0, closeness * size)
 
 
-def _name(model: Model) -> str:
-    words = ["real" if model.real else "complex", "reference" * model.reference]
-    words += ["drift" * (model.drift is not None), f"rank{model.rank}" * bool(model.rank)]
+def _name(hypothesis: Hypothesis) -> str:
+    words = ["real" if hypothesis.real else "complex", "reference" * hypothesis.reference]
+    words += [
+        "drift" * (hypothesis.drift is not None),
+        f"rank{hypothesis.rank}" * bool(hypothesis.rank),
+    ]
     return "_".join(filter(None, words))

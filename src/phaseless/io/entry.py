@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from phaseless.arrays import Shape
-from phaseless.backends import memory
+from phaseless.runtime import memory
 
 
 class Unreadable(Exception):

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, fixed_rng, gaussian, is_foreign, numeric
-from phaseless.job import Job
-from phaseless.measurements import Measurements
+from phaseless.data.measurements import Measurements
+from phaseless.jobs.job import Job
+from phaseless.jobs.settings import is_told_apart
+from phaseless.likelihoods import Likelihood
 from phaseless.methods import Method
-from phaseless.priors import Denoiser
-from phaseless.settings import is_told_apart
+from phaseless.priors import Denoiser, Prior
 
 _NOISES = 0.02, 0.3  # at which a denoiser is tried: weak and strong, as in a solve
 
@@ -23,7 +24,7 @@ _NOISES = 0.02, 0.3  # at which a denoiser is tried: weak and strong, as in a so
 def of_operator(job: Job) -> Array:
     """Return a few numbers that any change in A would change."""
     rng, operator = fixed_rng(), job.operator
-    count = len(getattr(operator, "matrices", "1"))
+    count = 1 if operator.matrices is None else len(operator.matrices)
     dtype = np.promote_types(operator.working_dtype, float)
     u = operator.apply(gaussian(rng, (count, operator.shape[1]), dtype)).ravel()
     return np.array([u @ gaussian(rng, u.shape, float) for _ in range(3)])
@@ -38,11 +39,11 @@ def of_data(measurements: Measurements, systems: Array) -> str:
 def of_denoisers(job: Job, x: Array) -> Array:
     """Return what the denoisers make of a noisy x, which shows any change in them that matters."""
     rng, shape, marks = fixed_rng(), job.operator.input_shape, []
-    for prior in job.knowledge.smoothers:
+    for prior in job.knowledge.regularisers:
         for noise in _NOISES if isinstance(prior, Denoiser) else ():
             unit = float(np.linalg.norm(x.astype(complex))) / x.size**0.5 or 1
             noisy = x.reshape(shape) / unit + noise * gaussian(rng, shape, x.dtype)
-            clean = prior.shrinker(shape, unit)(noisy, noise)
+            clean = prior.proximal_map(shape, unit)(noisy, noise)
             marks += [np.sum(clean * gaussian(rng, shape, float)) for _ in range(2)]
     return np.array(marks)
 
@@ -94,7 +95,9 @@ def _members(value: Any) -> list[Any]:
         ]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, captured.nonlocals, named]
     kind = type(value)
-    has_behaviour = callable(value) or is_dataclass(value) or isinstance(value, Method)
+    has_behaviour = (
+        callable(value) or is_dataclass(value) or isinstance(value, Method | Prior | Likelihood)
+    )
     if isinstance(value, type | Denoiser) or not has_behaviour:
         return [getattr(value, "__name__", kind.__name__)]  # `of_denoisers` tries those
     if hasattr(value, "__wrapped__"):  # compiled or cached, with a state that changes as it runs

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from phaseless.backends import memory
 from phaseless.errors import InputError
 from phaseless.io import formats, series
 from phaseless.io.entry import Entries, Entry, Request, Unreadable
 from phaseless.operators.functions import as_shape
+from phaseless.runtime import memory
 
 Source: TypeAlias = str | PathLike[str] | Sequence[str | PathLike[str]]
 _MOST_LISTED = 30

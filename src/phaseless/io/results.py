@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.answers import Answers, Model
 from phaseless.arrays import Array, Shape
-from phaseless.backends import memory
+from phaseless.data.layout import Layout
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.io.write import Record
+from phaseless.jobs.solutions import Hypothesis, Solutions
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import DiagonalInSpectrum, Fourier
-from phaseless.operators.layout import Layout
 from phaseless.result import NO_DATA, Result
+from phaseless.runtime import memory
 from phaseless.version import __version__
 
 FORMAT_VERSION = 1
@@ -35,7 +35,7 @@ _DAMAGE = (
     zlib.error,
     MemoryError,
 )
-_IN_ANSWERS = {  # name in the file: field of `Answers`, for what has a value for each system
+_IN_SOLUTIONS = {  # name in the file: field of `Solutions`, for what has a value for each system
     "residual": "residual",
     "error_estimate": "error",
     "iterations": "iterations",
@@ -53,22 +53,23 @@ def record(result: Result) -> Record:
     """Arrays of numbers or text."""
     import scipy
 
-    answers, operator, batch = result._answers, result.operator, result._layout.batch
+    solutions, operator, batch = result._solutions, result.operator, result._layout.batch
     arrays: Record = {"format_version": FORMAT_VERSION, "phaseless_version": __version__}
     arrays |= {name: getattr(result._on_host, name) for name in _FIELDS.split()}
     arrays |= {f"noise_{f.name}": getattr(result.noise, f.name) for f in fields(result.noise)}
-    arrays |= {f"instrument_{k}": v for k, v in getattr(operator, "parameters", {}).items()}
-    band = answers.passband
-    model = {
+    arrays |= {f"instrument_{k}": v for k, v in operator.parameters.items()}
+    band = solutions.passband
+    hypothesis = {
         "frame_shape": operator.output_shape,
         "batch_leads": result._layout.leading,
-        "real": answers.model.real,
-        "reference": answers.model.reference,
-        "rank": answers.model.rank,
+        "real": solutions.hypothesis.real,
+        "reference": solutions.hypothesis.reference,
+        "rank": solutions.hypothesis.rank,
         "twins": operator.has_twins,
         "centred": band is not None and getattr(band.transform, "centred", False),
-        "findings": sorted(answers.findings),
-        "remarks": answers.remarks,
+        "findings": sorted(solutions.findings),
+        "remarks": solutions.remarks,
+        "mixup": solutions.mixup,
     }
     versions = {
         "python": platform.python_version(),
@@ -76,16 +77,18 @@ def record(result: Result) -> Record:
         "scipy": scipy.__version__,
     }
     arrays |= {
-        "status": np.reshape([status.name for status in answers.status], batch),
+        "status": np.reshape([status.name for status in solutions.status], batch),
         "up_to_conjugation": result.up_to_conjugation,
         "pixel_size": operator.pixel_size,
-        "measurements_used": answers.used.reshape(batch),
-        "noise_flat_variance": answers.flat_variance.reshape(batch),
-        "outlier_places": np.concatenate(answers.junk, axis=1) if answers.junk else None,
+        "measurements_used": solutions.used.reshape(batch),
+        "noise_flat_variance": solutions.flat_variance.reshape(batch),
+        "outlier_places": np.concatenate(solutions.outlier_places, axis=1)
+        if solutions.outlier_places
+        else None,
         "passband": None if band is None else band.seen,
         "settings": json.dumps(result.settings),
         "versions": json.dumps(versions),
-        "model": json.dumps(model),
+        "model": json.dumps(hypothesis),
     }
     return {name: np.asarray(value) for name, value in arrays.items() if value is not None}
 
@@ -133,24 +136,27 @@ def from_record(arrays: Record, path: str | Path) -> Result:
 def _result(arrays: Record) -> Result:
     told = json.loads(str(arrays["model"]))
     layout, shape = Layout(arrays["status"].shape, told["batch_leads"]), arrays["seen"].shape
-    model = Model(told["real"], told["reference"], arrays.get("noise_drift"), told["rank"])
-    values = {field: arrays[name].ravel() * 1.0 for name, field in _IN_ANSWERS.items()}
-    answers = Answers(
-        model,
-        x=(layout.stack_modes if model.rank else layout.stack)(arrays["x"]),
+    hypothesis = Hypothesis(
+        told["real"], told["reference"], arrays.get("noise_drift"), told["rank"]
+    )
+    values = {field: arrays[name].ravel() * 1.0 for name, field in _IN_SOLUTIONS.items()}
+    solutions = Solutions(
+        hypothesis,
+        x=(layout.stack_modes if hypothesis.rank else layout.stack)(arrays["x"]),
         seen=arrays["seen"].ravel(),
         status=np.array([Status[name] for name in arrays["status"].flat]),
         **values,
-        junk=[tuple(arrays["outlier_places"])] if "outlier_places" in arrays else [],
+        outlier_places=[tuple(arrays["outlier_places"])] if "outlier_places" in arrays else [],
         findings=set(told["findings"]),
         remarks=told["remarks"],
+        mixup=told.get("mixup"),
     )
     if "passband" in arrays:
         fourier = Fourier(shape, told["centred"])
-        answers.passband = DiagonalInSpectrum(np.ones(1), arrays["passband"], fourier)
+        solutions.passband = DiagonalInSpectrum(np.ones(1), arrays["passband"], fourier)
     operator = _Described(shape, tuple(told["frame_shape"]), told["twins"], arrays)
     story = str(arrays["message"]), arrays["history"], json.loads(str(arrays["settings"]))
-    return Result.assembled(answers, layout, operator, bool(arrays["up_to_conjugation"]), *story)
+    return Result.assembled(solutions, layout, operator, bool(arrays["up_to_conjugation"]), *story)
 
 
 class _Described(Operator):

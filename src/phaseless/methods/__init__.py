@@ -2,17 +2,17 @@
 
 from phaseless.errors import choose
 from phaseless.methods.base import Method, State
-from phaseless.methods.convex import PhaseLift, PhaseMax
-from phaseless.methods.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
 from phaseless.methods.lbfgs import LBFGS
-from phaseless.methods.message_passing import AMP, VAMP
-from phaseless.methods.nonsmooth import ProxLinear, Subgradient
-from phaseless.methods.reflections import HIO, RAAR
-from phaseless.methods.second_order import BlockCoordinate, TrustRegion
-from phaseless.methods.stochastic import IncrementalTWF, Kaczmarz
-from phaseless.methods.thresholding import Sparta, ThresholdedWF
-from phaseless.methods.wirtinger import TWF, WF, MedianTWF
-from phaseless.problem import Problem
+from phaseless.methods.published.convex import PhaseLift, PhaseMax
+from phaseless.methods.published.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
+from phaseless.methods.published.message_passing import AMP, VAMP
+from phaseless.methods.published.nonsmooth import ProxLinear, Subgradient
+from phaseless.methods.published.reflections import HIO, RAAR
+from phaseless.methods.published.second_order import BlockCoordinate, TrustRegion
+from phaseless.methods.published.stochastic import IncrementalTWF, Kaczmarz
+from phaseless.methods.published.thresholding import Sparta, ThresholdedWF
+from phaseless.methods.published.wirtinger import TWF, WF, MedianTWF
+from phaseless.problems.linear import Problem
 
 METHODS: dict[str, Method] = {
     "wf": WF(),

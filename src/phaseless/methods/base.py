@@ -8,7 +8,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, norms, take
 from phaseless.errors import InputError
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 
 @dataclass
@@ -39,8 +39,11 @@ class Method(ABC):
     sparse: ClassVar[bool] = False
     """Whether it seeks a sparse x, and so is judged on the support that it finds."""
 
+    needs_linear_map: ClassVar[bool] = False
+    """Whether it cannot work on the derivative of a model, as it must if that has parameters."""
+
     rounds_to: ClassVar[float] = 1
-    """The finest `tol` that it reaches if a large A is replaced by `Refining`. That is 0 if
+    """The finest `tol` that it reaches if a large A is replaced by `MixedPrecision`. That is 0 if
     `forward` and `sweep` get only estimates, and `adjoint` what vanishes at the solution."""
 
     noise_share: ClassVar[float] = 3e-3
@@ -66,8 +69,15 @@ class Method(ABC):
         return Settling(goal, start, start, np.zeros(len(goal)), self.noise_share)
 
     def refusal(self, problem: Problem) -> str | None:
-        """Why the method cannot work on this problem, if so."""
+        """Return the reason why the method cannot work on this problem, if there is one."""
         return None
+
+
+def several_states(problem: Problem) -> str | None:
+    """Return the refusal of a method that needs one row of A for each measurement."""
+    if problem.A.fast.states > 1:
+        return "needs one row for each measurement, but this A has several modes. Use 'auto'."
+    return None
 
 
 def published(given: float | None, problem: Problem, real: float, complex_: float) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 
 from phaseless.arrays import Array, Shape, each, norms, power_of
 from phaseless.methods.base import Method, State, StoppingRule
-from phaseless.methods.reflections import rescaled
-from phaseless.problem import Problem
+from phaseless.methods.published.reflections import rescaled
+from phaseless.problems.linear import Problem
 
 _FREE_EVERY, _FREE_FOR = 250, 40  # steps
 

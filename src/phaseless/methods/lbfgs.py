@@ -11,12 +11,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import Array, each, flat_real, norms
-from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.methods.preconditioners import Preconditioner, weak_modes
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 Sweep: TypeAlias = Callable[[Problem, Array, Pointwise], tuple[Array, Array]]
 
@@ -54,15 +54,15 @@ class QuasiNewton(State):
 class LBFGS(Method):
     """L-BFGS on any smooth loss (Liu and Nocedal 1989)."""
 
-    loss: Callable[[Problem], Pointwise] = losses.amplitude
+    loss: Callable[[Problem], Pointwise] = likelihoods.amplitude
     memory: int | None = None
     """By default 8 pairs, or 4 where they would not stay in cache."""
     slack: float = 3e-4
     """Stop once the next step promises less than this share of the loss."""
     lever: Callable[[Problem], Array] | None = None
     """Fit the loss's first parameter too, in these units."""
-    sweep: Sweep = Problem.sweep
-    """Gives the gradient; another one lets the unknowns stand for more than z."""
+    sweep: Sweep | None = None
+    """Gives the loss and its gradient, in place of the problem's own sweep."""
 
     steady: bool = False
     """Keep the scale of a Gaussian A while the steps bear it out, as conjugate gradients would."""
@@ -151,9 +151,9 @@ def _precondition(problem: Problem, state: QuasiNewton, descent: Array, change: 
 
 
 def _evaluate(
-    sweep: Sweep, problem: Problem, stage: Pointwise, lever: Array | None, point: Array
+    own: Sweep | None, problem: Problem, stage: Pointwise, lever: Array | None, point: Array
 ) -> tuple[Array, Array, Array]:
-    k = len(point)
+    k, sweep = len(point), own or type(problem).sweep
     if lever is None:
         z = point.view(problem.dtype).reshape(k, problem.modes, -1)
         gradient, sums = sweep(problem, z, stage)

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from phaseless.arrays import TINY, Array, each, fixed_rng, flat_real, norms
-from phaseless.backends.pointwise import Pointwise
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 
 def inner(a: Array, b: Array) -> Array:

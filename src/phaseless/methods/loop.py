@@ -6,7 +6,7 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.methods.base import Method
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 
 def iterate(
@@ -17,27 +17,28 @@ def iterate(
     max_iter: int,
     keep: tuple[str, ...] = ("z",),
 ) -> dict[str, Array]:
-    """Run a method from z. Returns `finished`, and the fields `keep` of the last states."""
+    """Run a method from z, and return `finished`, `steps` and the last states' fields `keep`."""
     count = len(z)
     active = np.arange(count)
-    outcome = {"finished": np.zeros(count, bool)}
+    outcome = {"finished": np.zeros(count, bool), "steps": np.zeros(count, int)}
 
     def record(state: Any, which: Any) -> None:
+        outcome["steps"][active[which]] = taken
         for name in keep:
             value = getattr(state, name)
             if name not in outcome:
                 outcome[name] = np.empty((count, *value.shape[1:]), value.dtype)
             outcome[name][active[which]] = value[which]
 
-    budget = problem.meter.budget
+    budget, taken = problem.counters.budget, 0
     state = method.init(problem, z.astype(problem.dtype, order="C"))
     rule = method.stopping_rule(problem, state, goal)
     for iteration in range(1, max_iter + 1):
         if budget.iterations_left <= 0:
             break
         state = method.step(problem, state, iteration)
-        budget.iterations_left -= 1
-        problem.meter.iterations += 1
+        budget.iterations_left, taken = budget.iterations_left - 1, iteration
+        problem.counters.iterations += 1
         if budget.watch is not None:
             budget.watch(problem, state)
         done = rule.finished(problem, state, iteration)

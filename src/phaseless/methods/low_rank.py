@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.backends.pointwise import Pointwise
 from phaseless.initializers import Optimal
-from phaseless.methods.refinement import minimise
-from phaseless.problem import Problem
+from phaseless.methods.lbfgs import LBFGS
+from phaseless.methods.loop import iterate
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 _ROUNDS, _STEPS = 30, 40
 
@@ -69,7 +70,8 @@ def _descend(
             basis.shape
         )
 
-    def sweep(vector: Array, stage: Pointwise) -> tuple[Array, Array]:
+    def sweep(part: Problem, vector: Array, stage: Pointwise) -> tuple[Array, Array]:
+        part.counters.passes += 1
         b, U = factors(vector)
         u = np.matvec(matrices, b @ U)
         sums = stage.apply(u.reshape(1, 1, -1), slice(0, u.size))
@@ -78,6 +80,9 @@ def _descend(
         slopes = root * (g @ U.conj().T), levers * (b.conj().T @ g)
         return np.concatenate(slopes, axis=None).reshape(vector.shape), sums
 
-    vector, rss = minimise(sweep, np.zeros(cut + basis.size, problem.dtype), problem, _STEPS)
-    mixes, basis = factors(vector)
-    return mixes @ basis, basis, rss
+    vector, method = np.zeros((1, 1, cut + basis.size)), LBFGS(memory=8, slack=1e-5, sweep=sweep)
+    end = iterate(
+        method, replace(problem, has_estimate=False), vector, np.zeros(1), _STEPS, ("z", "rss")
+    )
+    mixes, basis = factors(end["z"])
+    return mixes @ basis, basis, float(end["rss"][0])

@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import Array, flat_real, norms, power_of
-from phaseless.backends import memory
-from phaseless.backends.threads import for_each, split
-from phaseless.metrics import mix_modes
-from phaseless.problem import Problem
+from phaseless.data.alignment import mix_modes
+from phaseless.problems.linear import Problem
+from phaseless.runtime import memory
+from phaseless.runtime.threads import for_each, split
 
 MOST_UNKNOWNS = 8000  # the twenty or so factorisations then take half a minute
 _FADING = 0.15
 
 
 def is_affordable(problem: Problem) -> bool:
-    in_double = problem.frame.exact.precision < 1e-10  # the matrix is too ill-conditioned for less
+    in_double = problem.A.exact.precision < 1e-10  # the matrix is too ill-conditioned for less
     return in_double and problem.unknowns <= MOST_UNKNOWNS and memory.fits(8 * problem.unknowns**2)
 
 
@@ -30,7 +30,7 @@ def polish(
     """
     anchor, best, least = mix_modes(anchor, z), z, residual
     pull, patience, earlier = min(100 * residual**2, 1e-4), 0, z
-    while patience < 3 and problem.meter.budget.iterations_left > 0:
+    while patience < 3 and problem.counters.budget.iterations_left > 0:
         z = z + _step(problem, z, anchor, pull * problem.m)
         residual = problem.residual(z, precise=True)[0]
         patience = 0 if residual < 0.7 * least else patience + 1
@@ -39,24 +39,27 @@ def polish(
             if norms(best - earlier)[0] < goal or residual < 1e-14:
                 break
         pull *= _FADING
-        problem.meter.budget.iterations_left -= 1
-        problem.meter.iterations += 1
+        problem.counters.budget.iterations_left -= 1
+        problem.counters.iterations += 1
     return best, earlier
 
 
 def _step(problem: Problem, z: Array, anchor: Array, pull: float) -> Array:
     from scipy.linalg import cho_factor, cho_solve
 
-    curvature, stage = _curvature(problem, z), losses.amplitude(replace(problem, dtype=z.dtype))
+    curvature, stage = (
+        _curvature(problem, z),
+        likelihoods.amplitude(replace(problem, dtype=z.dtype)),
+    )
     curvature.flat[:: len(curvature) + 1] += pull + 1e-14 * problem.m
     factor = cho_factor(curvature.T, overwrite_a=True, check_finite=False)
-    g = problem.frame.exact.sweep(_field_type(problem, z), stage)[0] + pull * (z - anchor)
+    g = problem.A.exact.sweep(_field_type(problem, z), stage)[0] + pull * (z - anchor)
     return -cho_solve(factor, _reals(g, z)[0], check_finite=False).view(z.dtype).reshape(z.shape)
 
 
 def _curvature(problem: Problem, z: Array) -> Array:
     """JᵀJ of the amplitudes, over the real parts of z."""
-    A, size = problem.frame.exact, flat_real(z).size
+    A, size = problem.A.exact, flat_real(z).size
     u = problem.field(z, precise=True)
     phases, matrix = u / np.sqrt(power_of(u) + 1e-60), np.empty((size, size))
 
@@ -67,12 +70,12 @@ def _curvature(problem: Problem, z: Array) -> Array:
         matrix[rows] = _reals(A.apply_adjoint(radial[:, None] * phases), z)
 
     for_each(fill, split(size, size * problem.m >> 17))
-    problem.meter.passes += size
+    problem.counters.passes += size
     return matrix
 
 
 def _field_type(problem: Problem, z: Array) -> Array:
-    return z + 0j if problem.frame.exact.is_complex else z
+    return z + 0j if problem.A.exact.is_complex else z
 
 
 def _reals(g: Array, like: Array) -> Array:

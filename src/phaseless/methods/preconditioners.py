@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from phaseless.arrays import Array, abs2
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 Preconditioner: TypeAlias = Callable[[Array, Array], Callable[[Array], Array]]
 """From z and its Σ misfit², a map of directions that is about the inverse Hessian, to a factor."""
@@ -35,7 +35,7 @@ def slow_twists(problem: Problem, shape: tuple[int, ...], reach: Array) -> Preco
     """
     from scipy.fft import dctn, idctn
 
-    in_use = problem.frame.columns.expand(np.ones((1, problem.n))).reshape(shape) != 0
+    in_use = problem.A.columns.expand(np.ones((1, problem.n))).reshape(shape) != 0
     turns = np.ix_(
         *(np.pi * np.arange(size) / size * r for size, r in zip(shape, reach, strict=True))
     )

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import Array
-from phaseless.backends.pointwise import Pointwise
+from phaseless.likelihoods.deviance import Deviance, Likelihood
 from phaseless.methods.base import Method, State
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 
 @dataclass
@@ -25,13 +26,19 @@ class Proximal(Method):
     shrink: Callable[[Array], Array]
     pace: float
     """The inverse of ‖A‖²."""
+    likelihood: Likelihood | None = None
+    """Takes the place of the amplitudes' loss."""
 
     noise_share = 0
 
     def init(self, problem: Problem, z: Array) -> Momentum:
-        return Momentum(z, np.full(len(z), np.nan), losses.amplitude(problem), z)
+        own = self.likelihood and Deviance(self.likelihood).stage(problem, z)
+        return Momentum(z, np.full(len(z), np.nan), own or likelihoods.amplitude(problem), z)
 
     def step(self, problem: Problem, state: Momentum, iteration: int) -> Momentum:
         ahead = state.z + min((iteration - 1) / (iteration + 2), 0.85) * (state.z - state.earlier)
-        gradient, sums = problem.sweep(ahead, state.stage)
+        sweep = (
+            Deviance(self.likelihood, capped=True).sweep if self.likelihood else type(problem).sweep
+        )
+        gradient, sums = sweep(problem, ahead, state.stage)
         return Momentum(self.shrink(ahead - self.pace * gradient), sums[0], state.stage, state.z)

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import Array, power_of
-from phaseless.backends.pointwise import Pointwise
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.priors.sparse import largest
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 _ROUNDS, _STEPS = 12, 30
 
@@ -20,10 +20,10 @@ def pruned(problem: Problem, z: Array) -> tuple[Array, float]:
 
     Returns z of one system, and its residual.
     """
-    used, stage = float(problem.used[0]), losses.amplitude(problem)
+    used, stage = float(problem.used[0]), likelihoods.amplitude(problem)
     most = int(min(problem.sparsity or problem.n, max(used / (3 * problem.parts), 1)))
     parts = problem.modes * (1 + (problem.dtype.kind == "c"))
-    pace, rounding = problem.parts / used, 100 * problem.frame.fast.precision**2
+    pace, rounding = problem.parts / used, 100 * problem.A.fast.precision**2
     surprise = (2 * np.log(problem.n) + 2 * parts) * pace
     z, flags = z.astype(problem.dtype), np.zeros(problem.n, bool)
     for round_ in range(_ROUNDS):

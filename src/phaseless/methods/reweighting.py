@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import TINY, Array, norms
-from phaseless.diagnostics.fit import Fit
-from phaseless.diagnostics.noise_law import Assumptions, Estimate
-from phaseless.diagnostics.residuals import Reading, read_residuals
+from phaseless.likelihoods.deviance import Deviance
+from phaseless.likelihoods.fit import Fit
+from phaseless.likelihoods.noise_law import Assumptions, Estimate
+from phaseless.likelihoods.residuals import Reading, read_residuals
+from phaseless.methods.descent import Descent, descend
 from phaseless.methods.lbfgs import LBFGS
-from phaseless.methods.refinement import Descent, descend
-from phaseless.problem import BLURRED, Problem
+from phaseless.methods.loop import iterate
+from phaseless.problems.linear import BLURRED, Problem
 
 _MOST_ROUNDS = 12
 _SETTLED = 0.25  # of the statistical error: the next round would move far less
@@ -34,15 +36,15 @@ def maximise_likelihood(
     at, end = Estimate(start.z / root, background / level, outlier), start
     systems, free, moving = np.arange(len(goal)), background != 0, np.ones(len(goal), bool)
     for round_ in range(_MOST_ROUNDS + 1):
-        precise = bool((end.residual < BLURRED * problem.frame.fast.precision).any())
+        precise = bool((end.residual < BLURRED * problem.A.fast.precision).any())
         now = read_residuals(problem, at, problem.power(at.z, precise), assumed)
         if round_ == 0:
-            best = now.fit.take(systems)
+            best = now.fit
         # Where the model is imperfect, z can wander on without any gain in likelihood.
         idle = best.score[systems] - now.fit.score < 0.02 * problem.unknowns / problem.m
         idle &= round_ > 2
         now.fit.finished = end.finished | idle
-        best.put(systems, now.fit)
+        best = now.fit if len(systems) == len(goal) else best.merged(systems, now.fit)
         changes = now.fit.outlier != at.outlier
         if changes.any():
             moving |= np.count_nonzero(changes, axis=1) > problem.m // 1000
@@ -50,8 +52,12 @@ def maximise_likelihood(
         if assumed.instrument and assumed.noise.relative is None and round_ == 0:
             # No likelihood describes a wrong model, and amplitudes bear one best.
             moving &= now.fit.variance[:, 2] == 0
-        moving &= ~idle & np.isfinite(now.scatter) & (now.fit.spare > 0)
-        if round_ == _MOST_ROUNDS or not moving.any() or problem.meter.budget.iterations_left <= 0:
+        moving &= ~idle & np.isfinite(now.scatter) & (now.fit.freedom > 0)
+        if (
+            round_ == _MOST_ROUNDS
+            or not moving.any()
+            or problem.counters.budget.iterations_left <= 0
+        ):
             break
         free |= now.fit.has_background
         if not moving.all():
@@ -72,15 +78,39 @@ def maximise_likelihood(
     )
 
 
+def minimise_deviance(problem: Problem, fit: Fit, assumed: Assumptions) -> tuple[Array, Array]:
+    """Return the z and the background that maximise the stated likelihood, from a fit near them."""
+    assert assumed.likelihood is not None
+    loss, background = Deviance(assumed.likelihood), fit.background * fit.has_background
+    stage = loss.stage(problem, fit.z.astype(problem.dtype), background)
+    as_amplitudes = problem.masked(1 / (4 * np.maximum(problem.y, 0.1)))
+    lever = fit.has_background * _background_scale(problem, as_amplitudes)
+    method = LBFGS(
+        loss=lambda part: stage,
+        slack=1e-5 * min(problem.unknowns / problem.m, 0.3),
+        lever=(lambda part: lever) if lever.any() else None,
+        sweep=loss.sweep,
+    )
+    end = iterate(method, problem, fit.z, np.zeros(len(fit.z)), 200, ("z", "parameter"))
+    return end["z"].astype(fit.z.dtype), background + end["parameter"]
+
+
+def _background_scale(problem: Problem, weight: Array) -> Array:
+    """Return the change in the background that has the curvature of a unit change in z."""
+    rows = problem.A.rows
+    curvature = weight.sum(axis=1, dtype=float) if rows is None else weight @ rows**4
+    return np.sqrt(problem.m / problem.parts / (curvature + 1e-30))
+
+
 def _refit(problem: Problem, now: Reading, free: Array, goal: Array) -> Descent:
-    rows = problem.frame.rows
-    stiffness = now.weight.sum(axis=1, dtype=float) if rows is None else now.weight @ rows**4
-    lever = free * np.sqrt(problem.m / problem.parts / (stiffness + 1e-30))
+    lever = free * _background_scale(problem, now.weight)
 
     def method(systems: Array, moved: Array) -> LBFGS:
         weight = now.weight if len(systems) == len(free) else now.weight[systems]
         return LBFGS(
-            loss=lambda part: losses.intensity(part, weight, now.fit.background[systems] + moved),
+            loss=lambda part: likelihoods.intensity(
+                part, weight, now.fit.background[systems] + moved
+            ),
             slack=1e-3 * min(problem.unknowns / problem.m, 0.3),
             lever=(lambda part: lever[systems]) if free.any() else None,
             steady=True,

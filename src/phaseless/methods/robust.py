@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import Array, norms
 from phaseless.initializers import Start
+from phaseless.methods.descent import Descent
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.loop import iterate
-from phaseless.methods.refinement import Descent
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
 
 _ROUNDS, _STEPS = 40, 4
 
@@ -46,9 +46,9 @@ def robust_search(
         if ((patience > 5) | (width < 1e-3)).all():
             break
         weight = used / (1 + np.minimum(gap / (1.5 * width[:, None]), 1e9) ** 2)
-        method = LBFGS(partial(losses.amplitude, weight=weight))
+        method = LBFGS(partial(likelihoods.amplitude, weight=weight))
         z = iterate(method, scaled, z, goal, _STEPS)["z"]
     outlier = (gap > 7 * width[:, None]) & (used > 0)
     z = z * np.sqrt(level)[:, None, None]
     zeros = np.zeros(len(z))
-    return Descent(z, width, zeros, zeros, np.isfinite(norms(z))), outlier
+    return Descent(z, width, zeros, zeros, np.isfinite(norms(z)), zeros), outlier

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, each, norms, power_of
-from phaseless.losses.least_squares import DARK
+from phaseless.likelihoods.least_squares import DARK
 from phaseless.methods.base import Method, StoppingRule
-from phaseless.methods.message_passing import Messages, posterior
-from phaseless.problem import Problem
+from phaseless.methods.published.message_passing import Messages, posterior
+from phaseless.problems.linear import Problem
 
 _HELD = 10  # steps for which a start's own entries are taken on trust
 
@@ -33,7 +33,7 @@ class SparseAMP(Method):
 
     def init(self, problem: Problem, z: Array) -> Beliefs:
         z, ones = z * each(0.5 / norms(z), z), np.ones(len(z))
-        u = np.zeros((*z.shape[:2], problem.m), problem.frame.fast.working_dtype)
+        u = problem.no_field()
         messages = z, np.nan * ones, u, problem.amplitudes, u, 0.75 * ones
         return Beliefs(*messages, u, 0 * ones, z, self.k * ones, power_of(z) > 0.2)
 

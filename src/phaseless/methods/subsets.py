@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from phaseless import losses
+from phaseless import likelihoods
 from phaseless.arrays import Array, each, norms
-from phaseless.backends.pointwise import Pointwise
-from phaseless.losses.least_squares import DARK, parameters
+from phaseless.likelihoods.least_squares import DARK, parameters
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.operators.subsets import Subsets
-from phaseless.problem import Problem
+from phaseless.problems.linear import Problem
+from phaseless.runtime.pointwise import Pointwise
 
 _MOST_DOUBT = 0.95
 _FOUND = 0.1  # with less doubt than this, the data settle the norm of z
@@ -61,7 +61,7 @@ class OrderedSubsets(Method):
             np.full(k, rows.stop - rows.start) if weight is None else weight[:, rows].sum(axis=1)
             for rows in problem.subsets.runs
         ]
-        stage = losses.amplitude(problem)._replace(rule=hesitant_rule)
+        stage = likelihoods.amplitude(problem)._replace(rule=hesitant_rule)
         mean = problem.mean(stage.target)
         half = problem.parts / 2  # the modulus of a random field follows a χ law
         chance = 2 - 2 * mean * exp(lgamma(half + 0.5) - lgamma(half)) / half**0.5
@@ -70,13 +70,13 @@ class OrderedSubsets(Method):
         return Hesitant(z, np.full(k, np.inf), stage, np.transpose(counts), mean, chance, doubt)
 
     def step(self, problem: Problem, state: Hesitant, iteration: int) -> Hesitant:
-        z, doubt, parts = problem.frame.fast.placed(state.z), state.doubt, problem.parts
+        z, doubt, parts = problem.A.fast.placed(state.z), state.doubt, problem.parts
         load, misfit = problem.unknowns / problem.used, state.rss / problem.m
         # Steps longer than the best for one subset make up for those that follow, as in SOR.
         near, far = parts * (1.05 + 0.8 * load), parts * 5 * load
         runs, chains = problem.subsets
         # The rows that have waited longest have most to say.
-        first = round(problem.meter.passes * len(runs))
+        first = round(problem.counters.passes * len(runs))
         for turn in ((first + i) % len(runs) for i in range(len(runs))):
             rows, count, searching = runs[turn], state.counts[:, turn], doubt > _FOUND
             blur = doubt / (1 - doubt)

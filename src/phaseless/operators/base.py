@@ -1,7 +1,7 @@
-"""The contract between an instrument and the solvers."""
+"""The contract between a linear map and the solvers."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
-from phaseless.backends.devices import Device
-from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import add_lanes, in_lanes, lanes
-from phaseless.operators.blocks import in_grains, merged
-from phaseless.operators.layout import Layout
+from phaseless.operators.model import Gradients, Model, Pullback
 from phaseless.operators.probing import estimate_energy
-from phaseless.operators.subsets import Subsets
+from phaseless.operators.subsets import Subsets, in_grains, merged
+from phaseless.runtime.devices import Device
+from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.threads import add_shares, in_threads, thread_count
 
 if TYPE_CHECKING:
     from phaseless.operators.coordinates import Fourier
@@ -25,18 +24,15 @@ _ON_DEVICE = 1 << 25  # entries of A z in one block
 _SUBSET_WORK = 5_000_000  # real products, against which handing a sweep out is small
 _POINTWISE_WORK = 100  # for one row, in the same unit
 _MOST_SUBSETS = 16
+_DIFFERENCE = 1e-7  # of a parameter: small against a phase of 1e5 turns, large against rounding
 
 
-class Operator(ABC):
+class Operator(Model):
     """A linear map, seen as a sequence of blocks of rows.
 
-    A subclass sets three attributes and writes `forward_block` and `adjoint_block`. The rest
-    has working defaults, which it may replace with what it knows.
+    A subclass sets `input_shape`, `output_shape` and `dtype`, and writes `forward_block` and
+    `adjoint_block`. The rest has working defaults, which it may replace with what it knows.
     """
-
-    input_shape: Shape
-    output_shape: Shape
-    dtype: np.dtype[Any]
 
     threaded = False
     """Blocks may run side by side, so the operator gains nothing from BLAS's own threads."""
@@ -45,6 +41,9 @@ class Operator(ABC):
     """Its entries can be read, if only from a disk or a device."""
     has_entries = False
     """`to_matrix` costs nothing."""
+
+    shows_columns = False
+    """`column_energy` is exact for any weights of the rows, and costs one pass."""
 
     diagonal_gram = False
     """AᴴA is diagonal, also after its frames are scaled."""
@@ -58,9 +57,6 @@ class Operator(ABC):
     rugged = False
     """Descent nearly always ends in a local minimum, so reflections must search first."""
 
-    has_twins = False
-    """Other x than those of another phase give the same y: see `twins`."""
-
     portable = False
     """Its blocks keep to what `backends.device_array` offers, and so can run on a device."""
 
@@ -71,11 +67,8 @@ class Operator(ABC):
     takes_real = False
     """x is real unless the user says otherwise, although A is complex."""
 
-    states = 1
-    """How many mutually incoherent fields one x gives. A block then has that many for each."""
-
-    pixel_size: float | None = None
-    """Of x, in the user's unit of length."""
+    matrices: Any = None
+    """If each system of a batch has a matrix of its own, their stack."""
 
     @abstractmethod
     def forward_block(self, z: Array, rows: slice) -> Array:
@@ -96,7 +89,7 @@ class Operator(ABC):
             return Subsets()
         work = (self.row_work + _POINTWISE_WORK) * vectors
         grains = -(-max(n, _SUBSET_WORK / work) // self.grain)
-        count = m // self.grain // (int(-(-grains // lanes())) * lanes())
+        count = m // self.grain // (int(-(-grains // thread_count())) * thread_count())
         return Subsets(in_grains(slice(0, m), self.grain, min(max(count, 2), _MOST_SUBSETS)))
 
     @property
@@ -144,13 +137,6 @@ class Operator(ABC):
     def __matmul__(self, x: ArrayLike) -> Array:
         return self.forward(x)
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.input_shape} -> {self.output_shape}, {self.dtype})"
-
-    def layout(self, shape: Shape, core: Shape, name: str) -> Layout:
-        """Batch axes trail for a map between vectors, as in `lstsq`, and lead otherwise."""
-        return Layout.of(shape, core, len(self.input_shape + self.output_shape) > 2, name)
-
     def _mapped(self, function: Callable[[Array], Array], stack: Array) -> Array:
         if stack.dtype.kind == "c" and not self.is_complex:
             return self._mapped(function, stack.real) + 1j * self._mapped(function, stack.imag)
@@ -158,14 +144,6 @@ class Operator(ABC):
         return function(stack.astype(floating(single=single, is_complex=self.is_complex)))
 
     # What solvers call: flat stacks, complex exactly when the operator is.
-
-    @cached_property
-    def shape(self) -> tuple[int, int]:
-        return prod(self.output_shape), prod(self.input_shape)
-
-    @property
-    def is_complex(self) -> bool:
-        return self.dtype.kind == "c"
 
     def apply(self, z: Array) -> Array:
         """A on the last axis; the one before it grows by `states`."""
@@ -175,11 +153,11 @@ class Operator(ABC):
             return self.forward_block(stack, blocks[0]).reshape(shape)
         u = np.zeros((len(stack) * self.states, self.shape[0]), z.dtype, like=z)
 
-        def lane(run: Sequence[slice]) -> None:
+        def share(run: Sequence[slice]) -> None:
             for rows in run:
                 u[:, rows] = self.forward_block(stack, rows)
 
-        self._in_lanes(lane, blocks)
+        self.in_threads(share, blocks)
         return u.reshape(shape)
 
     def apply_roughly(self, z: Array) -> Array:
@@ -206,7 +184,7 @@ class Operator(ABC):
     ) -> tuple[Array, Array]:
         vectors = prod(lead)
 
-        def lane(run: Sequence[slice]) -> tuple[Array, Any]:
+        def share(run: Sequence[slice]) -> tuple[Array, Any]:
             out, sums = np.zeros((vectors, self.shape[1]), like.dtype, like=like), None
             for rows in run:
                 u = field(rows)
@@ -216,18 +194,43 @@ class Operator(ABC):
                 self.adjoint_block(u, rows, out)
             return out.reshape(*lead, -1), sums
 
-        return add_lanes(self._in_lanes(lane, self.blocks_for(vectors, like, stage and stage.rows)))
+        return add_shares(
+            self.in_threads(share, self.blocks_for(vectors, like, stage and stage.rows))
+        )
+
+    def linearize(self, z: Array, rows: slice, names: Collection[str]) -> tuple[Array, Pullback]:
+        def pullback(v: Array, out: Gradients) -> None:
+            for name in names:
+                out[name] += self._differences(name, z, v, rows)
+            self.adjoint_block(v, rows, out["x"])
+
+        return self.forward_block(z, rows), pullback
+
+    def _differences(self, name: str, z: Array, v: Array, rows: slice) -> Array:
+        """Return a parameter's gradient by central differences, at two passes for each entry."""
+        value = np.asarray(self.parameters[name], np.result_type(self.parameters[name], float))
+        z, gradient = z.astype(np.promote_types(z.dtype, float)), np.zeros_like(value)
+        for index in np.ndindex(value.shape):
+            for direction in (1, 1j) if value.dtype.kind == "c" else (1,):
+                step = np.zeros_like(value)
+                step[index] = direction * (size := _DIFFERENCE * (abs(value[index]) or 1))
+                ahead, behind = (self.replace(**{name: value + s * step}) for s in (1, -1))
+                change = ahead.forward_block(z, rows) - behind.forward_block(z, rows)
+                gradient[index] += direction * np.vdot(v, change).real / (2 * size)
+        return gradient
 
     def blocks_for(self, vectors: int, like: Array, rows: slice | None = None) -> Sequence[slice]:
         blocks = self.blocks(vectors)
         if rows is not None:
             count = len(blocks) * (rows.stop - rows.start) / self.shape[0]
-            count = 1 if len(blocks) == 1 else lanes() * max(round(count / lanes()), 1)
+            count = (
+                1 if len(blocks) == 1 else thread_count() * max(round(count / thread_count()), 1)
+            )
             blocks = in_grains(rows, self.grain, count)
         return blocks if isinstance(like, np.ndarray) else merged(blocks, _ON_DEVICE // vectors)
 
-    def _in_lanes(self, lane: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
-        return in_lanes(lane, blocks) if self.threaded else [lane(blocks)]
+    def in_threads(self, share: Callable[[Sequence[slice]], Any], blocks: Sequence[slice]) -> Any:
+        return in_threads(share, blocks) if self.threaded else [share(blocks)]
 
     # What the operator declares. The defaults assume nothing, and find out by applying it.
 
@@ -274,15 +277,11 @@ class Operator(ABC):
         """False if many x, beyond the `twins`, are known to give each y."""
         return True
 
-    def twins(self, x: Array, near: Array) -> Iterator[Array]:
-        """What gives the intensities of one x, but for a phase: of each kind, the closest."""
-        yield x
-
     def conjugated(self, y: Array) -> Array | None:
         """The intensities of conj(x), if those of x tell them."""
         return None
 
-    def outline(self, y: Array) -> Array | None:
+    def autocorrelation(self, y: Array) -> Array | None:
         """A picture, shaped like x, that is bright wherever x may be, if y gives one."""
         return None
 
@@ -292,9 +291,13 @@ class Operator(ABC):
         """A guess of x for a `rugged` search, better than chance; and the passes that it took."""
         return None
 
+    def on_pattern(self, real: bool) -> tuple[Any, Shape | None]:
+        """Return the operator on half of a real x's diffraction pattern, and its whole shape."""
+        return None, None
+
     def on(self, device: Device) -> "Operator":
         """With its passes on that device, if they can be."""
-        from phaseless.operators.on_device import OnDevice
+        from phaseless.operators.storage.on_device import OnDevice
 
         return OnDevice(self, device) if self.portable else self
 
@@ -310,10 +313,6 @@ class Operator(ABC):
     def precision(self) -> float:
         """The relative error of one application in `working_dtype`."""
         return float(np.finfo(self.working_dtype).eps)
-
-    @cached_property
-    def working_dtype(self) -> np.dtype[Any]:
-        return floating(single=is_single(self.dtype), is_complex=self.is_complex)
 
     def to_matrix(self) -> Array:
         """All entries."""

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Seed, Shape, abs2, flat_real, floating, is_single, numeric
-from phaseless.backends import memory, pointwise
-from phaseless.backends.device_array import held
-from phaseless.backends.fourier import transform
-from phaseless.backends.threads import for_each, in_lanes, split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
+from phaseless.runtime import memory, pointwise
+from phaseless.runtime.device_array import held
+from phaseless.runtime.fourier import transform
+from phaseless.runtime.threads import for_each, in_threads, split_evenly
 
 _BLOCK = 1 << 16  # complex entries that stay in a core's own cache
 
@@ -76,7 +76,7 @@ class CodedDiffraction(Operator):
             and codes.dtype == u.dtype
             and self.shape[0] >= pointwise.COMPILE_FROM
         ):
-            from phaseless.backends.repacking import add_decoded
+            from phaseless.runtime.repacking import add_decoded
 
             add_decoded(waves.reshape(len(u), len(codes), -1), codes.reshape(len(codes), -1), out)
         else:
@@ -97,10 +97,10 @@ class CodedDiffraction(Operator):
     def column_energy(self, weight: Array) -> Array:
         count = len(self.masks)
         share = weight.reshape(count, -1).mean(axis=1) if len(weight) > 1 else weight.repeat(count)
-        lanes = in_lanes(
+        thread_count = in_threads(
             lambda run: sum(share[i] * abs2(self._double(i)) for i in run), range(count)
         )
-        return np.ravel(sum(lanes))
+        return np.ravel(sum(thread_count))
 
     def is_generic(self) -> bool:
         return bool(self.grain)

@@ -1,31 +1,94 @@
 """A rig of several operators."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from math import prod
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.backends.pointwise import Pointwise
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.convert import as_operator
+from phaseless.operators.model import Gradients, Pullback
 from phaseless.operators.subsets import Subsets
+from phaseless.runtime.pointwise import Pointwise
+
+_Back: TypeAlias = Callable[[Array, Gradients], Array]
 
 
 class _Combined(Operator):
+    """A parameter keeps its name, unless several parts have it: then it is name_0, name_1, …"""
+
     def __init__(self, *parts: Any) -> None:
         if not parts:
             raise InputError(f"{type(self).__name__} needs at least one operator.")
-        self.parts = [as_operator(part) for part in parts]
-        self.dtype = np.result_type(*(part.working_dtype for part in self.parts))
-        self.threaded = all(part.threaded for part in self.parts)
-        self.portable = all(part.portable for part in self.parts)
+        self.parts = parts = [as_operator(part) for part in parts]  # type: ignore[assignment]
+        self.dtype = np.result_type(*(part.working_dtype for part in parts))
+        for flag in ("threaded", "portable", "is_linear"):
+            setattr(self, flag, all(getattr(part, flag) for part in parts))
+        for flag in ("ill_conditioned", "has_twins", "takes_real"):
+            setattr(self, flag, any(getattr(part, flag) for part in parts))
+        counts = Counter(name for part in parts for name in part.parameters)
+        self._names = [
+            {name if counts[name] == 1 else f"{name}_{index}": name for name in part.parameters}
+            for index, part in enumerate(parts)
+        ]
+        owners = [
+            (key, p, name)
+            for p, own in zip(parts, self._names, strict=True)
+            for key, name in own.items()
+        ]
+        self.parameters = {key: part.parameters[name] for key, part, name in owners}
+        self.positive = {key for key, part, name in owners if name in part.positive}
+        self.missing = tuple(key for key, part, name in owners if name in part.missing)
 
     @property
     def precision(self) -> float:
         return max(part.precision for part in self.parts)
+
+    def _shares(self, parameters: dict[str, Array]) -> Iterator[tuple[Operator, dict[str, Array]]]:
+        for part, names in zip(self.parts, self._names, strict=True):
+            yield part, {name: parameters[key] for key, name in names.items() if key in parameters}
+
+    def replace(self, **parameters: Any) -> Self:
+        return type(self)(*(p.replace(**own) if own else p for p, own in self._shares(parameters)))
+
+    def with_fitted(self, parameters: dict[str, Array]) -> Self:
+        return type(self)(
+            *(p.with_fitted(own) if own else p for p, own in self._shares(parameters))
+        )
+
+    def twins(self, x: Array, near: Array) -> Iterator[Array]:
+        """A fitted probe, in any part, can take over the scale of x."""
+        yield x
+        yield x * (np.linalg.norm(near) / (np.linalg.norm(x * (near != 0)) or 1))
+
+    def _linearized(self, index: int, z: Array, names: Collection[str]) -> tuple[Array, _Back]:
+        """Return a part's fields of a stack, and a pullback that returns the stack's gradient."""
+        part = self.parts[index]
+        own = {key: name for key, name in self._names[index].items() if key in names}
+        if part.is_linear and not own:
+            return _through(part, z, adjoint=False), lambda v, out: _through(part, v, adjoint=True)
+        # A real operator takes the real and the imaginary parts one by one.
+        split = z.dtype.kind == "c" and not part.is_complex
+        vectors = np.concatenate([z.real, z.imag]) if split else z
+        whole = slice(0, part.shape[0])
+        fields, pullbacks = zip(
+            *(part.linearize(x[None], whole, own.values()) for x in vectors), strict=True
+        )
+
+        def back(v: Array, out: Gradients) -> Array:
+            g, shared = np.zeros_like(vectors), {name: out[key] for key, name in own.items()}
+            v = (np.concatenate([v.real, v.imag]) if split else v).reshape(len(g), part.states, -1)
+            for pullback, change, gradient in zip(pullbacks, v, g, strict=True):
+                pullback(change.copy(), shared | {"x": gradient[None]})
+            return g[: len(z)] + 1j * g[len(z) :] if split else g
+
+        u = np.concatenate(fields)
+        return u[: len(u) // 2] + 1j * u[len(u) // 2 :] if split else u, back
 
 
 def _through(part: Operator, stack: Array, adjoint: bool) -> Array:
@@ -48,12 +111,16 @@ class Stacked(_Combined):
         frames = {part.output_shape[1:] for part in self.parts}
         frame = frames.pop() if len(frames) == 1 else ()
         self.output_shape = (int(self._edges[-1] // np.prod(frame, dtype=int)), *frame)
+        self.states = max(part.states for part in self.parts)
+        self.faint = max(part.faint for part in self.parts)
+        self.pixel_size = next(filter(None, (part.pixel_size for part in self.parts)), None)
         self.diagonal_gram = all(
             p.diagonal_gram and p.in_own_basis()[1] is None for p in self.parts
         )
         # Whether the parts' own blocks can be used as they are.
         kinds = {(part.is_complex, part.states) for part in self.parts}
         self._by_blocks = all(part.blockwise for part in self.parts) and len(kinds) == 1
+        self._by_blocks &= self.is_linear and not self.parameters
         grains = {part.grain for part in self.parts}
         self.grain = grains.pop() if self._by_blocks and len(grains) == 1 else 0
 
@@ -90,7 +157,9 @@ class Stacked(_Combined):
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         fields = [
-            part.forward_block(z, own) if self._by_blocks else _through(part, z, adjoint=False)
+            part.forward_block(z, own)
+            if self._by_blocks
+            else self._padded(part, _through(part, z, adjoint=False))
             for part, own, _ in self._pieces(rows)
         ]
         return fields[0] if len(fields) == 1 else np.concatenate(fields, axis=1)
@@ -100,7 +169,42 @@ class Stacked(_Combined):
             if self._by_blocks:
                 part.adjoint_block(u[:, place], own, out)
             else:
-                out += _through(part, u[:, place], adjoint=True)
+                out += _through(part, self._cut(part, u[:, place]), adjoint=True)
+
+    def _padded(self, part: Operator, u: Array) -> Array:
+        """Give a part that has fewer states than another some that are dark."""
+        if part.states == self.states:
+            return u
+        padded = np.zeros((len(u) // part.states, self.states, u.shape[1]), u.dtype, like=u)
+        padded[:, : part.states] = u.reshape(-1, part.states, u.shape[1])
+        return padded.reshape(-1, u.shape[1])
+
+    def _cut(self, part: Operator, u: Array) -> Array:
+        return u.reshape(-1, self.states, u.shape[1])[:, : part.states].reshape(-1, u.shape[1])
+
+    def linearize(self, z: Array, rows: slice, names: Collection[str]) -> tuple[Array, Pullback]:
+        if self._by_blocks:
+            return super().linearize(z, rows, names)
+        fields, backs = zip(
+            *(self._linearized(i, z, names) for i in range(len(self.parts))), strict=True
+        )
+
+        def pullback(v: Array, out: Gradients) -> None:
+            for back, (part, _, place) in zip(backs, self._pieces(rows), strict=True):
+                out["x"] += back(self._cut(part, v[:, place]), out)
+
+        return np.concatenate([*map(self._padded, self.parts, fields)], axis=1), pullback
+
+    def _frames(self, y: Array, used: Array) -> Iterator[tuple[Operator, Array, Array]]:
+        for part, _, place in self._pieces(slice(0, self.shape[0])):
+            yield part, *(a.ravel()[place].reshape(part.output_shape) for a in (y, used))  # type: ignore[misc]
+
+    def guessed(self, y: Array, used: Array) -> Self:
+        return type(self)(*(part.guessed(*frames) for part, *frames in self._frames(y, used)))
+
+    def starts(self, y: Array, used: Array, refined: Collection[str]) -> Iterator[Array]:
+        for part, *frames in self._frames(y, used):
+            yield from part.starts(frames[0], frames[1], refined)
 
     @cached_property
     def row_energy(self) -> Array:
@@ -136,6 +240,33 @@ class Composed(_Combined):
                     f"{inner.output_shape}. The last in the list acts first."
                 )
         self.input_shape, self.output_shape = self.parts[-1].input_shape, self.parts[0].output_shape
+        self.states = prod(part.states for part in self.parts)
+        self.takes_real = self.parts[-1].takes_real
+
+    def linearize(self, z: Array, rows: slice, names: Collection[str]) -> tuple[Array, Pullback]:
+        backs = []
+        for index in reversed(range(len(self.parts))):
+            z, back = self._linearized(index, z, names)
+            backs.append(back)
+
+        def pullback(v: Array, out: Gradients) -> None:
+            for back in reversed(backs):
+                v = back(v, out)
+            out["x"] += v
+
+        return z, pullback
+
+    def guessed(self, y: Array, used: Array) -> Self:
+        if any(part.missing for part in self.parts[1:]):
+            raise InputError(
+                "A probe can be guessed only in the part that the camera sees: give it."
+            )
+        return type(self)(self.parts[0].guessed(y, used), *self.parts[1:])
+
+    def starts(self, y: Array, used: Array, refined: Collection[str]) -> Iterator[Array]:
+        for x in self.parts[0].starts(y, used, refined):
+            yield self._back(np.tile(x.ravel() + 0j, (self.states // self.parts[0].states, 1)))
+        yield from super().starts(y, used, refined)
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         return _through(self.parts[0], self._inwards(z), adjoint=False)
@@ -158,13 +289,13 @@ class Composed(_Combined):
 
     @property
     def _outer_sweeps(self) -> bool:
-        return self.parts[0].is_complex == self.is_complex and self.parts[0].states == 1
+        return self.parts[0].is_complex == self.is_complex
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         if not self._outer_sweeps:
             return super().sweep(z, stage)
         w = self._inwards(z.reshape(-1, z.shape[2]))
-        g, sums = self.parts[0].sweep(w.reshape(*z.shape[:2], -1), stage)
+        g, sums = self.parts[0].sweep(w.reshape(len(z), -1, w.shape[1]), stage)
         return self._back(g.reshape(w.shape)).reshape(z.shape), sums
 
     def subsets(self, vectors: int) -> Subsets:

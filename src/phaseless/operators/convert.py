@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Shape
-from phaseless.backends.stored import is_too_large, mapped, read_ahead
 from phaseless.operators.base import Operator
 from phaseless.operators.dense import Dense
-from phaseless.operators.functions import Functions
+from phaseless.operators.functions import Functions, check_adjoint
 from phaseless.operators.matrix_stack import MatrixStack
-from phaseless.operators.slabs import Slabs
 from phaseless.operators.sparse import Sparse
+from phaseless.operators.storage.slabs import Slabs
+from phaseless.runtime.stored import is_too_large, mapped, read_ahead
 
 
 def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
@@ -21,6 +21,8 @@ def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
     A PyLops operator keeps its own N-dimensional shapes if `y_shape` shows that they are in use.
     """
     if isinstance(A, Operator):
+        if not type(A).forward_block.__module__.startswith("phaseless.") and A.is_linear:
+            check_adjoint(A)  # a subclass of the user's own
         return A
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(A):
         return Sparse(A)

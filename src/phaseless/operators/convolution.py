@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, numeric
-from phaseless.errors import InputError
+from phaseless.errors import InputError, warn_undersampled
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import CodedDiffraction
 from phaseless.operators.coordinates import Fourier
-from phaseless.operators.optics import warn_undersampled
 
 
 class Convolution(Operator):

@@ -7,9 +7,9 @@ from typing import Protocol, TypeAlias
 import numpy as np
 
 from phaseless.arrays import Array, Shape, flat_real, is_single
-from phaseless.backends.device_array import held
-from phaseless.backends.fourier import transform
-from phaseless.backends.threads import for_each, split_evenly
+from phaseless.runtime.device_array import held
+from phaseless.runtime.fourier import transform
+from phaseless.runtime.threads import for_each, split_evenly
 
 
 @dataclass(frozen=True)

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, flat_real, floating, is_single, numeric
-from phaseless.backends import memory
-from phaseless.backends.threads import for_each
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.matrix import Matrix
 from phaseless.operators.packed import Planar, Quantised
-from phaseless.operators.patterns import is_connected, looks_generic
+from phaseless.operators.structure import is_connected, looks_generic
+from phaseless.runtime import memory
+from phaseless.runtime.threads import for_each
 
 PLANAR_FROM = 1 << 29  # real products in a pass, which repay loading the compiler for a batch
 
 
 class Dense(Matrix):
-    has_entries = is_matrix = True
+    has_entries = is_matrix = shows_columns = True
 
     def __init__(self, matrix: ArrayLike) -> None:
         if np.ma.is_masked(matrix):

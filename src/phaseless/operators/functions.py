@@ -3,11 +3,13 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from phaseless.arrays import Array, Shape, fixed_rng, floating, gaussian, is_single, numeric
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
+
+_AGREE = 1e-3  # far above the rounding of single precision, and far below a missing conj()
 
 
 def as_shape(value: int | Shape, name: str) -> Shape:
@@ -31,6 +33,12 @@ class Functions(Operator):
         rng = fixed_rng()
         u = _try(forward, "forward", gaussian(rng, self.input_shape, float), self.output_shape)
         self.dtype = floating(single=is_single(u.dtype), is_complex=u.dtype.kind == "c")
+        if not is_linear(lambda x: np.asarray(forward(x)), self.input_shape, self.dtype):
+            raise InputError(
+                "A's forward function is not linear, so it has no adjoint. Write it in PyTorch, "
+                "and pass operators.Differentiable(function, input_shape). It must return the "
+                "field, not its modulus."
+            )
         _try(adjoint, "adjoint", gaussian(rng, self.output_shape, self.dtype), self.input_shape)
         check_adjoint(self)
 
@@ -67,6 +75,15 @@ def _try(function: Callable[[Array], ArrayLike], name: str, given: Array, wanted
     return result
 
 
+def is_linear(function: Callable[[Array], Array], shape: Shape, dtype: DTypeLike) -> bool:
+    """Tell whether a function adds and scales as a linear map does, on two random signals."""
+    first, second = gaussian(fixed_rng(), (2, *shape), dtype)
+    factor = 0.6 + 1.7j if np.dtype(dtype).kind == "c" else -1.7
+    whole = np.array(function(first + factor * second))
+    parts = np.array(function(first)) + factor * function(second)
+    return bool(np.linalg.norm(whole - parts) <= _AGREE * np.linalg.norm(parts))
+
+
 def check_adjoint(operator: Operator) -> None:
     """Raise `InputError` unless ⟨u, A x⟩ = ⟨Aᴴu, x⟩ for random x and u."""
     rng = fixed_rng()
@@ -75,9 +92,11 @@ def check_adjoint(operator: Operator) -> None:
     x, u = gaussian(rng, (2, 1, n), double), gaussian(rng, (2, operator.states, m), double)
     image, back = operator.apply(x), operator.apply_adjoint(u)
     left, right = np.vecdot(u, image).sum(axis=1), np.vecdot(back, x)[:, 0]
-    allowed = 1e-3 * np.linalg.norm(image)
+    allowed = _AGREE * np.linalg.norm(image)
     if np.linalg.norm(left - right) <= allowed:
         return
+    if not is_linear(operator.apply, x.shape, double):
+        raise InputError("A is not linear, so it has no adjoint: see operators.Differentiable.")
     ratio = np.vdot(left, right) / (np.vdot(left, left) or 1)
     if ratio and np.linalg.norm(left - right / ratio) <= allowed:
         cause = f"It is {abs(ratio):.6g} times too large: check the normalisation of any FFT."

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from phaseless.arrays import Array, abs2, flat_real, floating
-from phaseless.backends.cuda import launches
-from phaseless.backends.device_array import held
-from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import for_each, lanes, split, split_evenly
 from phaseless.operators.base import Operator
 from phaseless.operators.subsets import Subsets
+from phaseless.runtime.cuda import launches
+from phaseless.runtime.device_array import held
+from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.threads import for_each, split, split_evenly, thread_count
 
 # Smaller matrices stay in cache, where BLAS's second read costs less than loading a compiler.
 FUSE_FROM = 1 << 22
@@ -56,7 +56,7 @@ class Matrix(Operator):
         alone = isinstance(z, np.ndarray) and z.size == self.shape[1]
         if alone and z.dtype == self.matrix.dtype and self.fuses(1):
             # With nothing to convert or to keep in cache, long runs of rows stream fastest.
-            runs = split(self.shape[0], 4 * lanes())
+            runs = split(self.shape[0], 4 * thread_count())
             parts = for_each(lambda rows: self.matrix[rows] @ z.ravel(), runs)
             return np.concatenate(parts).reshape(*z.shape[:-1], -1)
         return super().apply(z)
@@ -77,7 +77,7 @@ class Matrix(Operator):
         return self.fuses(vectors) and readable and self.matrix.flags.c_contiguous
 
     def subsets(self, vectors: int) -> Subsets:
-        return super().subsets(vectors)._replace(chains=self._has_kernel(vectors) * lanes())
+        return super().subsets(vectors)._replace(chains=self._has_kernel(vectors) * thread_count())
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         matrix, rows = self.matrix, stage.span
@@ -92,7 +92,7 @@ class Matrix(Operator):
             return u.conj().dot(matrix).conj()[None, None], sums
         if not self._has_kernel(z.shape[0] * z.shape[1]):
             return super().sweep(z, stage)
-        from phaseless.backends import kernels
+        from phaseless.runtime import kernels
 
         return kernels.dense_sweep(stage, flat_real(matrix), z)
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, numeric
+from phaseless.data.layout import Layout
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
-from phaseless.operators.layout import Layout
 
 
 class MatrixStack(Operator):

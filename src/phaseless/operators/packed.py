@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, flat_real, floating
-from phaseless.backends.pointwise import Pointwise
-from phaseless.backends.threads import add_lanes, for_each, in_lanes, lanes, split
 from phaseless.operators.matrix import Matrix
+from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.threads import add_shares, for_each, in_threads, split, thread_count
 
 PLANAR_VECTORS = 24  # from here on, the saved product outweighs the added sums
 
@@ -18,7 +18,7 @@ class Quantised(Matrix):
     """Rows rounded to 16-bit integers: a quarter of a double matrix to read on each pass."""
 
     def __init__(self, like: Matrix, width: int, source: Callable[[slice], Array]) -> None:
-        from phaseless.backends import repacking
+        from phaseless.runtime import repacking
 
         m = like.shape[0]
         self.output_shape, self.input_shape = (m,), (width,)
@@ -39,17 +39,19 @@ class Quantised(Matrix):
         return self.matrix[rows].astype(np.empty(0, dtype).real.dtype).view(dtype)
 
     def blocks(self, vectors: int) -> Sequence[slice]:
-        return split(self.shape[0], lanes()) if self.fuses(vectors) else super().blocks(vectors)
+        return (
+            split(self.shape[0], thread_count()) if self.fuses(vectors) else super().blocks(vectors)
+        )
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        from phaseless.backends import kernels
+        from phaseless.runtime import kernels
 
         if isinstance(z, np.ndarray) and self.fuses(len(z)):
             return kernels.dense_forward(self.matrix[rows], z)
         return super().forward_block(z, rows)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        from phaseless.backends import kernels
+        from phaseless.runtime import kernels
 
         if isinstance(u, np.ndarray) and self.fuses(len(u)):
             out += kernels.dense_adjoint(self.matrix[rows], u)
@@ -73,13 +75,13 @@ class Planar(Matrix):
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         if not isinstance(z, np.ndarray) or z.size < PLANAR_VECTORS * self.shape[1]:
             return super().sweep(z, stage)
-        from phaseless.backends import kernels, repacking
+        from phaseless.runtime import kernels, repacking
 
         stack = z.reshape(-1, z.shape[2])
         factors = np.empty((3, *stack.shape), np.float32)
         repacking.split_planes(flat_real(stack), factors, False)
 
-        def lane(run: Sequence[slice]) -> tuple[Array, Array]:
+        def share(run: Sequence[slice]) -> tuple[Array, Array]:
             total: Any = None
             sums: Any = 0
             for rows in run:
@@ -92,7 +94,7 @@ class Planar(Matrix):
                 total = back if total is None else np.add(total, back, out=total)
             return total, sums
 
-        total, sums = add_lanes(in_lanes(lane, self.blocks_for(len(stack), z, stage.rows)))
+        total, sums = add_shares(in_threads(share, self.blocks_for(len(stack), z, stage.rows)))
         g = np.empty_like(z, order="C")
         repacking.join_planes(total, flat_real(g.reshape(stack.shape)), True)
         return g, sums

@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from phaseless.arrays import Array, floating, is_single
-from phaseless.backends.devices import Device
-from phaseless.backends.pointwise import Pointwise
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import Basis, Columns, Diagonal
 from phaseless.operators.subsets import Subsets
+from phaseless.runtime.devices import Device
+from phaseless.runtime.pointwise import Pointwise
 
 
 class Rescaled(Operator):
@@ -22,7 +22,7 @@ class Rescaled(Operator):
     ) -> None:
         self.inner, self.columns = inner, columns
         self.rows = None if rows is None else inner.per_row(rows)
-        self.threaded, self.states = inner.threaded, inner.states
+        self.threaded, self.states, self.is_linear = inner.threaded, inner.states, inner.is_linear
         self.has_entries = inner.has_entries and type(columns) is Diagonal and rows is None
         self.is_matrix = self.has_entries
         self.output_shape = (inner.shape[0],)

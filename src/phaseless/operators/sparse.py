@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import Array, abs2, floating, is_single
-from phaseless.backends import memory
-from phaseless.backends.threads import split_evenly
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
-from phaseless.operators.patterns import is_connected
+from phaseless.operators.structure import is_connected
+from phaseless.runtime import memory
+from phaseless.runtime.threads import split_evenly
 
 _THREADED_FROM = 1 << 18  # stored entries
 
 
 class Sparse(Operator):
-    threaded = True
+    threaded = shows_columns = True
     grain = 1
 
     def __init__(self, matrix: Any) -> None:

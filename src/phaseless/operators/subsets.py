@@ -1,11 +1,12 @@
-"""Runs of rows that are worth a step each, and how long that step should be."""
+"""Runs of rows: those that are worth a step each, and those that are worked on at once."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from phaseless.backends.pointwise import FEEDBACK_ROWS
+from phaseless.runtime.pointwise import FEEDBACK_ROWS
+from phaseless.runtime.threads import split
 
 
 class Subsets(NamedTuple):
@@ -26,3 +27,22 @@ class Subsets(NamedTuple):
         # Each chain removes this share of the error, and the others need not remove it again.
         done = -np.expm1(-feedback * rows / self.chains)
         return feedback / (1 + (self.chains - 1) * done), feedback
+
+
+def in_grains(rows: slice, grain: int, parts: int) -> list[slice]:
+    """Cut some rows into so many runs, at multiples of `grain`."""
+    runs = split(-(-(rows.stop - rows.start) // grain), parts)
+    return [
+        slice(rows.start + run.start * grain, min(rows.start + run.stop * grain, rows.stop))
+        for run in runs
+    ]
+
+
+def merged(blocks: Sequence[slice], most: int) -> list[slice]:
+    """Join neighbouring blocks up to so many rows, since a device wants few and large launches."""
+    merged = list(blocks[:1])
+    for rows in blocks[1:]:
+        if merged[-1].stop == rows.start and rows.stop - merged[-1].start <= most:
+            rows = slice(merged.pop().start, rows.stop)
+        merged.append(rows)
+    return merged

@@ -13,7 +13,7 @@ class Wrapper(Operator):
         self.operator = operator
         self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
         self.dtype, self.threaded, self.states = operator.dtype, operator.threaded, operator.states
-        self.blockwise = operator.blockwise
+        self.blockwise, self.is_linear = operator.blockwise, operator.is_linear
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         return self.operator.blocks(vectors)

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import FigureBase
 
 from phaseless.arrays import Array, abs2
-from phaseless.metrics import phase_of
+from phaseless.data.alignment import phase_of
 from phaseless.plots.images import draw_field
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from phaseless.arrays import Array
 
 if TYPE_CHECKING:
     from phaseless.result import Result
-    from phaseless.validation import Validation
+    from phaseless.studies.validation import Validation
 
 _MOST_POINTS = 100_000
 

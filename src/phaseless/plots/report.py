@@ -17,7 +17,7 @@ from phaseless.plots.images import draw_field
 from phaseless.plots.result import png
 from phaseless.plots.summary import headline, table_html, verdict_html
 from phaseless.result import Result
-from phaseless.validation import Validation
+from phaseless.studies.validation import Validation
 from phaseless.version import __version__
 
 _MOST_ROWS = 500

@@ -10,7 +10,7 @@ from phaseless.diagnostics.verdict import Status
 
 if TYPE_CHECKING:
     from phaseless.result import Result
-    from phaseless.validation import Validation
+    from phaseless.studies.validation import Validation
 
 
 def _lit(result: "Result") -> Any:

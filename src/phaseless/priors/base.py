@@ -2,21 +2,44 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
-from phaseless.arrays import Array, Shape
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError
 
-Shrink: TypeAlias = Callable[[Array, float], Array]
+Prox: TypeAlias = Callable[[Array, float], Array]
 """From a picture of unit mean square, and the size of the noise in it, to a cleaner one."""
 
 
-class Smoother(Protocol):
-    @property
-    def weight(self) -> float | None: ...
+class Prior:
+    """What is known of x, by its proximal map. A subclass writes `prox`."""
 
-    def shrinker(self, shape: Shape, unit: float) -> Shrink:
-        """For one solve, in which x is `unit` times the picture."""
+    weight: float | None = None
+    """Where the step ends, as a share of the size of x. None has held-out measurements choose."""
+    sets_phase = True
+    """It can tell x from x times a phase, so that the result's global phase is left to it."""
+
+    def prox(self, x: Array, step: float) -> ArrayLike:
+        """Return the z that minimises ‖z − x‖² / 2 + step · R(z), for this prior's penalty R.
+
+        x has the model's `input_shape`, and both it and `step` are in the user's units of x.
+        """
+        raise InputError(f"{type(self).__name__} needs a method prox(x, step).")
+
+    def proximal_map(self, shape: Shape, unit: float) -> Prox:
+        """Return `prox` for one solve, in which x is `unit` times the picture that it is given."""
+
+        def prox(x: Array, step: float) -> Array:
+            name = type(self).__name__
+            clean = numeric(self.prox(x * np.float64(unit), step * unit), f"The result of {name}")
+            if clean.shape != shape or not np.isfinite(clean).all():
+                raise InputError(f"{name} must return a finite array of shape {shape}.")
+            return ((clean if x.dtype.kind == "c" else clean.real) / unit).astype(x.dtype)
+
+        return prox
 
 
 def check_weight(weight: float | None) -> None:

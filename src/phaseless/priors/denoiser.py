@@ -3,18 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import signature
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape, numeric
+from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
-from phaseless.priors.base import Shrink, check_weight
+from phaseless.priors.base import Prior, Prox, check_weight
+
+_FULL_STRENGTH = 0.2  # the noise, as a share of x, that such a denoiser is taken to be made for
 
 
 @dataclass(frozen=True)
-class Denoiser:
+class Denoiser(Prior):
     """Applies `f` between gradient steps ("plug and play").
 
     It is `f(x)`, or `f(x, sigma)` with the standard deviation of the noise to remove, both in the
@@ -29,6 +31,7 @@ class Denoiser:
         if not callable(self.f):
             raise InputError(f"f is {self.f!r}, but must be a function from x to a cleaner x.")
 
+    @cached_property
     def _needs_sigma(self) -> bool:
         with suppress(ValueError):  # a compiled function may have no signature
             try:
@@ -37,23 +40,16 @@ class Denoiser:
                 return True
         return False
 
-    def shrinker(self, shape: Shape, unit: float) -> Shrink:
-        needs_sigma = self._needs_sigma()
+    def prox(self, x: Array, step: float) -> ArrayLike:
+        try:
+            return self.f(x, step) if self._needs_sigma else self.f(x)
+        except TypeError as error:
+            hint = " If x is real, pass domain='real'." * (x.dtype.kind == "c")
+            raise InputError(f"The denoiser failed on a {x.dtype} array: {error}.{hint}") from error
 
-        def shrink(x: Array, noise: float) -> Array:
-            given = x * np.float64(unit)
-            try:
-                clean = self.f(given, noise * unit) if needs_sigma else self.f(given)
-            except TypeError as error:
-                hint = " If x is real, pass domain='real'." * (x.dtype.kind == "c")
-                raise InputError(
-                    f"The denoiser failed on a {given.dtype} array: {error}.{hint}"
-                ) from error
-            clean = numeric(clean, "The denoiser's result") / unit
-            if clean.shape != shape or not np.isfinite(clean).all():
-                raise InputError(f"The denoiser must return a finite array of shape {shape}.")
-            # A denoiser of one strength is made weaker by taking a part of its change.
-            clean = clean if needs_sigma else x + min(5 * noise, 1) * (clean - x)
-            return (clean if x.dtype.kind == "c" else clean.real).astype(x.dtype)
-
-        return shrink
+    def proximal_map(self, shape: Shape, unit: float) -> Prox:
+        prox = super().proximal_map(shape, unit)
+        if self._needs_sigma:
+            return prox
+        # A denoiser of one strength is made weaker by taking a part of its change.
+        return lambda x, step: x + float(min(step / _FULL_STRENGTH, 1)) * (prox(x, step) - x)

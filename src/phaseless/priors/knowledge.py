@@ -7,8 +7,8 @@ import numpy as np
 
 from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
-from phaseless.priors import Denoiser, Sparse, Support, TotalVariation
-from phaseless.priors.base import Smoother
+from phaseless.priors import Sparse, Support
+from phaseless.priors.base import Prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,16 +16,17 @@ class Knowledge:
     support: Array | None = None  # shaped like x
     shrink_wrap: bool = False
     sparse: Sparse | None = None  # where a search for the support can serve it
-    smoothers: tuple[Smoother, ...] = ()
+    regularisers: tuple[Prior, ...] = ()
 
     @staticmethod
-    def of(prior: Any, shape: Shape) -> "Knowledge":
+    def of(prior: Any, shape: Shape, joint: bool = False) -> "Knowledge":
+        """Sort the priors. A `joint` fit cannot search for a support, so `Sparse` thresholds."""
         priors = [] if prior is None else prior if isinstance(prior, list | tuple) else [prior]
         for item in priors:
-            if not isinstance(item, Support | Sparse | TotalVariation | Denoiser):
+            if not isinstance(item, Support | Prior):
                 raise InputError(
                     f"prior holds a {type(item).__name__}, but must be priors.Support(mask), "
-                    "Sparse(), TotalVariation() or Denoiser(f), or a list of them."
+                    "Sparse(), TotalVariation(), Denoiser(f), your own Prior, or a list of them."
                 )
             if isinstance(item, Sparse):
                 item.transform(shape)
@@ -37,7 +38,7 @@ class Knowledge:
         known = None if support.all() else support
         wrap = any(item.shrink_wrap or item.mask is None for item in supports)
         only = others[0] if len(others) == 1 else None
-        if isinstance(only, Sparse) and (known is None or only.basis is None):
+        if isinstance(only, Sparse) and not joint and (known is None or only.basis is None):
             return Knowledge(known, wrap, only)
         return Knowledge(known, wrap, None, tuple(others))
 
@@ -48,9 +49,9 @@ class Knowledge:
     @property
     def may_set_phase(self) -> bool:
         """Whether it can tell x from −x."""
-        return any(isinstance(item, Denoiser) for item in self.smoothers)
+        return any(item.sets_phase for item in self.regularisers)
 
     @property
     def is_linear(self) -> bool:
         """Whether all of it is a known subspace, in which any solver can work."""
-        return not (self.shrink_wrap or self.sparse or self.smoothers)
+        return not (self.shrink_wrap or self.sparse or self.regularisers)

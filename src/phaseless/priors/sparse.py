@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
 from phaseless.operators.coordinates import Transform
-from phaseless.priors.base import Shrink
+from phaseless.priors.base import Prior, Prox
 from phaseless.priors.bases import as_transform
 
 
 @dataclass(frozen=True, eq=False)
-class Sparse:
+class Sparse(Prior):
     """At most k entries of x are not zero; without k, their number is found.
 
     `basis` makes that hold for coefficients: "dct", an orthogonal wavelet such as "haar" or
@@ -24,18 +24,16 @@ class Sparse:
     k: int | None = None
     basis: str | ArrayLike | None = None
 
+    sets_phase = False
+
     def __post_init__(self) -> None:
         if self.k is not None and not (isinstance(self.k, Integral) and self.k > 0):
             raise InputError(f"k is {self.k!r}, but must be a whole number, 1 or more, or None.")
 
-    @property
-    def weight(self) -> None:
-        return None
-
     def transform(self, shape: Shape) -> Transform | None:
         return None if self.basis is None else as_transform(self.basis, shape)
 
-    def shrinker(self, shape: Shape, unit: float) -> Shrink:
+    def proximal_map(self, shape: Shape, unit: float) -> Prox:
         transform = self.transform(shape)
 
         def shrink(x: Array, noise: float) -> Array:

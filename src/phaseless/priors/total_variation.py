@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from phaseless.arrays import Array, Shape, abs2
-from phaseless.priors.base import Shrink, check_weight
+from phaseless.priors.base import Prior, Prox, check_weight
 
 
 @dataclass(frozen=True)
-class TotalVariation:
+class TotalVariation(Prior):
     """Penalises the length of the gradient of x, along all its axes.
 
     `weight` is the size of the noise that it removes, as a share of the root mean square of x.
@@ -18,10 +18,12 @@ class TotalVariation:
 
     weight: float | None = None
 
+    sets_phase = False
+
     def __post_init__(self) -> None:
         check_weight(self.weight)
 
-    def shrinker(self, shape: Shape, unit: float) -> Shrink:
+    def proximal_map(self, shape: Shape, unit: float) -> Prox:
         """Projected steps on the dual (Chambolle 2004). Each call goes on from the last one's."""
         edges = [(slice(None),) * axis for axis in range(len(shape))]
         pairs = [((*at, slice(None, -1)), (*at, slice(1, None))) for at in edges]

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from phaseless import simulate
 from phaseless.arrays import Array, Seed, abs2, fixed_rng, numeric
+from phaseless.data.alignment import relative_error
 from phaseless.errors import ConvergenceWarning, InputError
+from phaseless.jobs.monitor import Snapshot
 from phaseless.methods import as_method
-from phaseless.metrics import relative_error
-from phaseless.monitor import Snapshot
 from phaseless.result import Result
 from phaseless.solve import solve, unjudged
 from phaseless.studies.charts import Chart, Curve

@@ -4,8 +4,8 @@ import numpy as np
 
 from phaseless import simulate
 from phaseless.arrays import Array
-from phaseless.bounds import cramer_rao
-from phaseless.metrics import relative_error
+from phaseless.data.alignment import relative_error
+from phaseless.diagnostics.bounds import cramer_rao
 from phaseless.operators import Metasurface
 from phaseless.solve import solve
 from phaseless.studies.evidence import Evidence, Scale

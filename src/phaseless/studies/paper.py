@@ -8,8 +8,8 @@ import numpy as np
 
 from phaseless import simulate
 from phaseless.arrays import Array
+from phaseless.data.alignment import align, relative_error
 from phaseless.methods import TWF
-from phaseless.metrics import align, relative_error
 from phaseless.operators import CodedDiffraction
 from phaseless.studies.charts import Chart, Curve
 from phaseless.studies.comparison import SUCCESS, estimate

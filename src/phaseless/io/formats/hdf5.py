@@ -12,10 +12,10 @@ import hdf5plugin  # noqa: F401  (registers bitshuffle, LZ4, Blosc and other fil
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.backends.stored import is_too_large, mapped
 from phaseless.io import inputs
 from phaseless.io.entry import Entries, Entry, Request, Unreadable
 from phaseless.io.formats.hdf5_gaps import gaps_in
+from phaseless.runtime.stored import is_too_large, mapped
 
 _DEEPEST = 64  # groups within groups; instruments' files have under ten
 _MOST_NAMES = 200_000  # links to groups can multiply them without end

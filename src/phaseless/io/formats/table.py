@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from phaseless.arrays import Array
-from phaseless.backends import memory
 from phaseless.io.entry import Entries, Entry, Request, Unreadable, unit_in
 from phaseless.io.formats.dialects import likely_dialects
 from phaseless.io.formats.rows import Line, Table, read_table
 from phaseless.io.formats.totals import summary_columns, summary_rows
+from phaseless.runtime import memory
 
 _COMMENT = re.compile(r"\s*(?:#(?!N/A|DIV/0!|NUM!|VALUE!)|%|!|//)")
 _REMARK = re.compile(r"(?<=\d)\s+(?:#\s|%\s|//).*")

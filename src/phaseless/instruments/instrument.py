@@ -1,0 +1,218 @@
+"""Instruments that multiply a window of the unknown by a filter, and propagate it to a camera."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from phaseless.arrays import Array, Shape, abs2
+from phaseless.data.layout import Layout
+from phaseless.operators.base import Operator
+from phaseless.operators.model import Gradients, Pullback
+from phaseless.runtime.device_array import held
+from phaseless.runtime.threads import split_evenly
+
+_PER_FRAME = "gains", "shifts"
+_BLOCK = 1 << 16  # complex entries that stay in a core's own cache
+
+
+class Instrument(Operator):
+    """Frame k is `propagate(filter_k · window_k(z))`.
+
+    `parameters` holds at least each frame's "gains", on its intensity, and "shifts", in pixels.
+    """
+
+    threaded = portable = diagonal_gram = ill_conditioned = True
+    positive = ("gains",)
+    faint = 1e-3
+
+    def __init__(self, frame: Shape, window: Shape, grid: Shape, corners: Array) -> None:
+        count = len(corners)
+        self.input_shape, self.output_shape = grid, (count, *frame)
+        self.dtype = np.dtype(complex)
+        self.window, self.corners = window, corners
+        self.parameters = {"gains": np.ones(count), "shifts": np.zeros((count, 2))}
+        self.in_use = np.ones(count, bool)
+        self._kept: dict[Any, Array] = {}
+        self._kept_until_shifted: dict[Any, Array] = {}
+
+    # What an instrument writes.
+
+    @abstractmethod
+    def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        """(frames, *window) without the gains; with several `states`, those come first."""
+
+    @abstractmethod
+    def propagate(self, waves: Array, frames: slice) -> Array:
+        """From (..., frames, *window) to the camera. May overwrite its input."""
+
+    @abstractmethod
+    def backpropagate(self, fields: Array, frames: slice) -> Array:
+        """The adjoint."""
+
+    @abstractmethod
+    def gradient(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
+        """Return the gradient in a parameter, given `back`, which is that in the filtered waves."""
+
+    @abstractmethod
+    def curvature(self, name: str, windows: Array, frames: slice) -> Array:
+        """Return what these frames add to a parameter's `hessian_diagonal`."""
+
+    def first_frames(self) -> Iterator[Array]:
+        """Yield flags of the frames to fit first, each time more of them."""
+        return iter(())
+
+    # What follows from that.
+
+    def replace(self, in_use: Array | None = None, **parameters: Any) -> Self:
+        twin = super().replace(**parameters)
+        twin.in_use = self.in_use if in_use is None else in_use
+        if parameters:
+            twin._kept = {}
+        if "shifts" in parameters:
+            twin._kept_until_shifted = {}
+        return twin
+
+    def with_fitted(self, parameters: dict[str, Array]) -> Self:
+        return self.replace(np.ones_like(self.in_use), **parameters)
+
+    def partial_models(self) -> Iterator[tuple[Self, float]]:
+        for flags in self.first_frames():
+            if (flags := flags & self.in_use).any():
+                yield self.replace(flags), flags.sum() / self.in_use.sum()
+
+    def linearize(self, z: Array, rows: slice, names: Collection[str]) -> tuple[Array, Pullback]:
+        frames = self.frames_of(rows)
+        windows, filters = self.windows(z, frames)[0], self.filters(frames, z.dtype)
+
+        def pullback(v: Array, out: Gradients) -> None:
+            back = self.backpropagate(v.reshape(self.states, -1, *self.output_shape[1:]), frames)
+            pulled = back * filters.conj()
+            pulled = pulled[0] if len(pulled) == 1 else pulled.sum(axis=0)
+            self.scatter(pulled[None], frames, out["x"])
+            for name in names:
+                if name == "gains":
+                    overlap = (pulled * windows.conj()).real.sum(axis=(1, 2))
+                    part = overlap / (2 * self.parameters[name][frames])
+                else:
+                    part = self.gradient(name, windows, back, frames)
+                out[name][frames if name in _PER_FRAME else ...] += part
+
+        fields = np.ascontiguousarray(self.propagate(windows * filters, frames))
+        return fields.reshape(self.states, -1), pullback
+
+    def hessian_diagonal(self, name: str, z: Array) -> Array | None:
+        total, z = np.zeros(self.parameters[name].shape), z.astype(np.complex64)
+        for frames in map(self.frames_of, self.blocks(1)):
+            windows = self.windows(z, frames)[0]
+            if name == "gains":
+                light = abs2(windows * self.filters(frames, z.dtype)).sum(axis=(0, 2, 3))
+                part = light / (2 * self.parameters[name][frames] ** 2)
+            else:
+                part = self.curvature(name, windows, frames)
+            total[frames if name in _PER_FRAME else ...] += part
+        # The rim of a probe is barely seen, and must not be scaled up as far as the rest.
+        return total + (0.01 * total.mean() if name == "probe" else 1e-9 * total.max())
+
+    def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
+        """Give the gains a geometric mean of 1, and interpolate for frames that are not in use."""
+        fitted = {name: self.parameters[name] for name in _PER_FRAME if name in names}
+        if "gains" in fitted:
+            typical = np.exp(np.log(fitted["gains"][self.in_use]).mean())
+            fitted["gains"], x = fitted["gains"] / typical, x * np.sqrt(typical)
+        return self.replace(**{k: _interpolated(v, self.in_use) for k, v in fitted.items()}), x
+
+    def layout(self, shape: Shape, core: Shape, name: str) -> Layout:
+        """Frames may also lie along the two axes of a scan, row by row."""
+        is_folded = core == self.output_shape and shape[-3:] != core
+        if is_folded and len(shape) == 4 and (shape[0] * shape[1], *shape[2:]) == core:
+            shape = core
+        return super().layout(shape, core, name)
+
+    def restricted(self, rows: Array) -> Self:
+        return self.replace(self.in_use & rows.reshape(len(self.in_use), -1).any(axis=1))
+
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        twin = self.replace()
+        twin.dtype = np.dtype(np.complex64)
+        return twin, np.ones(1)
+
+    def filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
+        """(states, frames, *window)."""
+        key = frames.start, frames.stop, dtype
+        if key not in self._kept:
+            gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
+            filters = self.make_filters(frames, dtype) * gains
+            self._kept[key] = filters.reshape(self.states, -1, *self.window)
+        return self._kept[key]
+
+    def frames_of(self, rows: slice) -> slice:
+        size = self.shape[0] // len(self.in_use)
+        return slice(rows.start // size, rows.stop // size)
+
+    def blocks(self, vectors: int) -> Sequence[slice]:
+        count = len(self.in_use)
+        size, work = (
+            self.shape[0] // count,
+            count * vectors * self.states * self.window[0] * self.window[1],
+        )
+        cuts = {run.start for run in split_evenly(count, work // _BLOCK)}
+        edges = sorted({*cuts, *(np.flatnonzero(np.diff(self.in_use)) + 1).tolist(), count})
+        return [slice(a * size, b * size) for a, b in pairwise(edges) if self.in_use[a]]
+
+    def _places(self, frames: slice) -> Iterator[tuple[Any, slice, slice]]:
+        height, width = self.window
+        for top, left in self.corners[frames].tolist():
+            yield ..., slice(top, top + height), slice(left, left + width)
+
+    def windows(self, z: Array, frames: slice) -> Array:
+        grid = z.reshape(-1, *self.input_shape)
+        return np.stack([grid[place] for place in self._places(frames)], axis=1)
+
+    def scatter(self, waves: Array, frames: slice, out: Array) -> None:
+        grid = out.reshape(-1, *self.input_shape)
+        for index, place in enumerate(self._places(frames)):
+            grid[place] += waves[:, index]
+
+    def forward_block(self, z: Array, rows: slice) -> Array:
+        frames = self.frames_of(rows)
+        grid, filters = z.reshape(-1, 1, *self.input_shape), held(self.filters(frames, z.dtype), z)
+        waves = np.empty((len(z), *filters.shape), z.dtype, like=z)
+        for index, place in enumerate(self._places(frames)):
+            np.multiply(grid[place], filters[:, index], out=waves[:, :, index])
+        return np.ascontiguousarray(self.propagate(waves, frames), like=z).reshape(
+            len(z) * self.states, -1
+        )
+
+    def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
+        frames = self.frames_of(rows)
+        fields = u.reshape(len(out), self.states, -1, *self.output_shape[1:])
+        waves = self.backpropagate(fields, frames)
+        waves *= held(self.filters(frames, u.dtype), u).conj()
+        self.scatter(waves[:, 0] if self.states == 1 else waves.sum(axis=1), frames, out)
+
+    @cached_property
+    def row_energy(self) -> Array:
+        """One value for all: the frames' noise, not their filters, should weigh them."""
+        return self.in_use * (self.column_energy(np.ones(1)).sum() / self.shape[0])
+
+    def column_energy(self, weight: Array) -> Array:
+        total = np.zeros((1, self.shape[1]))
+        share = np.prod(self.output_shape[1:]) / np.prod(self.window)
+        for frames in map(self.frames_of, self.blocks(1)):
+            light = abs2(self.filters(frames, np.dtype(np.complex64))).sum(axis=0, keepdims=True)
+            self.scatter(light, frames, total)
+        return total[0] * share * weight.mean()
+
+    def mixups(self) -> Iterator[Any]:
+        return iter(())
+
+
+def _interpolated(values: Array, known: Array) -> Array:
+    """Fill in values along the frames' own order, which is usually that of time."""
+    index = np.arange(len(known))
+    columns = [np.interp(index, index[known], c[known]) for c in values.reshape(len(known), -1).T]
+    return np.transpose(columns).reshape(values.shape)

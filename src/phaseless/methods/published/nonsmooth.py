@@ -1,0 +1,88 @@
+"""Methods for the ℓ1 loss Σ | |u|² − y |, which gross errors in y do not move."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from phaseless.arrays import TINY, Array, each, norms, power_of
+from phaseless.likelihoods.least_squares import stage
+from phaseless.methods.base import Method, State
+from phaseless.methods.linear import along, squared_norm
+from phaseless.methods.published.flows import Flow
+from phaseless.problems.linear import Problem
+
+
+def absolute_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
+    gap = power - target
+    return 2 * np.sign(gap), np.sqrt(np.abs(gap))
+
+
+class _Robust(Method):
+    start = "null"
+    rounds_to = 0.0
+    noise_share = 0.0  # the residual may be all junk, and then says nothing of the noise
+
+
+@dataclass(frozen=True)
+class Subgradient(_Robust):
+    """Subgradient descent (Davis, Drusvyatskiy and Paquette 2020).
+
+    Polyak's step takes the least loss to be 0. For data with noise or junk, give a `decay`:
+    step k then has the length first_step · decay^k · ‖x‖.
+    """
+
+    decay: float | None = None
+    first_step: float = 0.1
+
+    def init(self, problem: Problem, z: Array) -> Flow:
+        return Flow.at(z, stage(problem, absolute_rule, problem.y), norms(z))
+
+    def step(self, problem: Problem, state: Flow, iteration: int) -> Flow:
+        gradient, (loss, _) = problem.sweep(state.z, state.stage)
+        size = norms(gradient).astype(float) + TINY**0.5
+        if self.decay is None:
+            factor = each(loss / size**2, gradient)
+        else:
+            factor = state.pace * each(self.first_step * self.decay**iteration / size, gradient)
+        return state.moved(-factor * gradient, loss**2 / problem.m)
+
+
+@dataclass
+class Linearised(State):
+    dual: Array
+    stiffness: Array
+
+
+@dataclass(frozen=True)
+class ProxLinear(_Robust):
+    """The prox-linear method (Duchi and Ruan 2019).
+
+    Each step minimises the loss of the linearised equations plus ‖A‖² ‖step‖², here by
+    accelerated projected ascent on the dual.
+    """
+
+    inner_steps: int = 25
+
+    max_iter = 200
+    rounds_to = 1e-5  # the dual does not vanish
+
+    def init(self, problem: Problem, z: Array) -> Linearised:
+        dual = np.zeros(problem.y.shape, z.real.dtype)
+        return Linearised(z, np.full(len(z), np.nan), dual, each(squared_norm(problem), z))
+
+    def step(self, problem: Problem, state: Linearised, iteration: int) -> Linearised:
+        u = problem.forward(state.z)
+        power = power_of(u)
+        gap = power - problem.working(problem.y)
+
+        def primal(dual: Array) -> Array:
+            return -problem.adjoint(dual[:, None] * u) / state.stiffness
+
+        dual = ahead = state.dual
+        for count in range(self.inner_steps):
+            left = gap + 2 * along(u, problem.change(primal(ahead)))
+            earlier, dual = dual, problem.masked(np.clip(ahead + left / (2 * power + 1e-30), -1, 1))
+            ahead = dual + min(count / (count + 3), 0.5) * (dual - earlier)
+        rss = problem.mean(abs(gap)) ** 2 * problem.m
+        return Linearised(state.z + primal(dual), rss, dual, state.stiffness)

@@ -1,0 +1,109 @@
+"""From a finished candidate to the figures of each system, in the user's units."""
+
+import numpy as np
+
+from phaseless.arrays import TINY, Array, norms
+from phaseless.data.alignment import phase_of
+from phaseless.diagnostics.verdict import Evidence
+from phaseless.errors import InputError
+from phaseless.jobs.job import Job
+from phaseless.jobs.solutions import Solutions
+from phaseless.operators.coordinates import DiagonalInSpectrum
+from phaseless.strategy.candidate import Candidate
+from phaseless.strategy.stages.evidence import FoundNoise
+
+_ROUNDING = 30  # times the residual of an exact fit: a smaller background is only rounding
+_BEYOND_ERROR = 3  # times the error: negative entries that amount to more are no noise
+
+
+def record(
+    candidate: Candidate,
+    solutions: Solutions,
+    x: Array | None = None,
+    cut_short: Array | None = None,
+) -> None:
+    """Store a candidate and its verdict. A named method gives its own x, and says if it stopped."""
+    job, problem, fit = candidate.job, candidate.problem, candidate.fit
+    systems, n, unit = candidate.chunk.systems, solutions.x.shape[-1], problem.unit
+    if x is None:
+        x = candidate.x if np.isfinite(fit.z).all() else np.nan_to_num(candidate.x)
+        if job.refine:
+            model = problem.model_at(job.operator, fit.z)
+            model, x = model.fix_gauge(x.reshape(model.input_shape), job.refine)
+            x = x.reshape(1, -1)
+            solutions.operator = model.with_fitted({k: model.parameters[k] for k in job.refine})
+        x = _with_positive_sum(job, x, n)
+    for finding, added in job.findings.items():
+        candidate = candidate.noting(finding, ~fit.exact if finding == "mixup" else True, added)
+    if job.domain == "nonnegative":
+        candidate, x = _clipped(candidate, x)
+    if "dark" in candidate.findings:
+        x[candidate.found("dark")] = 0
+    solutions.set_x(systems, x[..., :n])
+    if candidate.hypothesis.reference:
+        solutions.reference[systems] = x[:, n]
+    sensed = candidate.sensed or problem.A
+    solutions.seen = sensed.seen[:n]
+    if isinstance(sensed.columns, DiagonalInSpectrum):
+        solutions.passband = sensed.columns
+
+    if not fit.exact.all():
+        noise = FoundNoise.of(candidate)
+        solutions.read_noise[systems] = np.sqrt(noise.constant) * unit
+        solutions.gain[systems], solutions.relative[systems] = (
+            noise.linear * unit,
+            noise.quadratic**0.5,
+        )
+        solutions.flat_variance[systems] = noise.flat * unit**2
+    if fit.background.any() or fit.outlier.any():
+        shown = abs(fit.background) > _ROUNDING * fit.exact * fit.residual
+        solutions.background[systems] = np.nan_to_num(
+            shown * fit.background * unit, posinf=0, neginf=0
+        )
+        solutions.outliers[systems] = fit.outlier.sum(axis=1)
+        which, rows = np.nonzero(fit.outlier)
+        solutions.outlier_places.append((systems[which], rows))
+    remarks = job.remarks if job.measurements.layout.batch else job.remarks + candidate.remarks
+    solutions.remarks, solutions.mixup = list(remarks), job.mixup
+    solutions.used[systems], solutions.residual[systems] = problem.used, fit.residual
+    stopped = candidate.cut_short if cut_short is None else cut_short
+    error = fit.error * problem.magnification(fit.z)
+    solutions.conclude(systems, Evidence.of(fit, error, stopped, candidate.findings))
+    candidate.budget.book(solutions.iterations, solutions.passes)
+
+
+def _with_positive_sum(job: Job, x: Array, n: int) -> Array:
+    """Fix the global phase. At a chance one, the picture of x may wrap at ±π or be negative."""
+    if job.start_sets_phase or job.knowledge.may_set_phase or not job.operator.is_linear:
+        return x
+    return x * phase_of(x[..., :n].sum(axis=-1, keepdims=True)).conj() + 0  # the angle of −0 is π
+
+
+def _clipped(candidate: Candidate, x: Array) -> tuple[Candidate, Array]:
+    """Project onto x ≥ 0, which can only bring x closer to a truth that lies there."""
+    x = (
+        x * np.where(x.sum(axis=1, keepdims=True) < 0, -1, 1)
+        if candidate.job.operator.is_linear
+        else x
+    )
+    moved = norms(np.minimum(x, 0)) / (norms(x) + TINY)
+    wrong = moved > _BEYOND_ERROR * np.maximum(candidate.error, candidate.job.assumed.tol)
+    return candidate.noting("negative", wrong, moved), np.maximum(x, 0)
+
+
+def record_darkness(job: Job, solutions: Solutions) -> None:
+    """Judge a y without light. Alone, it has the exact answer x = 0, if A x = 0 has no other."""
+    if job.operator.matrices is not None or not job.operator.is_linear:
+        return
+    scaled = job.prepared.preconditioned(solutions.hypothesis.real, 1)  # this checks A
+    chunk = job.measurements.chunk(np.arange(1))
+    used = job.measurements.m if chunk.used is None else np.count_nonzero(chunk.used)
+    solutions.seen, solutions.used[0] = scaled.seen, used
+    if chunk.y.max() <= 0 > chunk.y.min():
+        raise InputError(
+            "Nothing is left to fit: no intensity is above zero. If y is in dB, pass "
+            "10 ** (y / 10); otherwise check the background that was taken off."
+        )
+    if not job.measurements.layout.batch and not chunk.y.any():
+        determined = np.array([scaled.determined and used >= scaled.columns.width])
+        solutions.conclude(np.arange(1), Evidence(determined, np.ones(1, bool), np.zeros(1)))

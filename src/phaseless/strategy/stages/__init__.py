@@ -1,0 +1,1 @@
+"""The stages. Each returns a new candidate, and changes nothing else."""

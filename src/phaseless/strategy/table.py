@@ -1,0 +1,67 @@
+"""The table of stages. `python -m benchmarks stages` shows what each of them gains."""
+
+from dataclasses import dataclass, replace
+
+from phaseless.errors import choose
+from phaseless.strategy.candidate import Effort
+from phaseless.strategy.driver import Stage
+from phaseless.strategy.stages import (
+    calibration,
+    descent,
+    evidence,
+    instruments,
+    projections,
+    regularised,
+    retries,
+    sparse,
+    uniqueness,
+)
+
+_, SEARCH, DESCENT, LIKELY, UNLIKELY, EVIDENCE = Effort
+
+STAGES = (
+    Stage("first guess", instruments.first_guess, instruments.is_ill_conditioned, SEARCH),
+    Stage("calibration", calibration.calibrate, calibration.follows_a_guess, SEARCH),
+    Stage("rounds", instruments.descend_in_rounds, instruments.is_ill_conditioned, SEARCH),
+    Stage("several starts", calibration.several_starts, calibration.needs_a_start, SEARCH),
+    Stage("projections", projections.search, projections.is_rugged, SEARCH),
+    Stage("sparse support", sparse.find_support, sparse.is_sparse, SEARCH),
+    Stage("regularisation", regularised.regularise, regularised.has_regularisers, SEARCH),
+    Stage("descent", descent.descend, descent.has_no_fit, DESCENT),
+    Stage("above dim rows", retries.above_floor, retries.has_scaled_floor, LIKELY),
+    Stage("drop a mode", retries.drop_weakest_mode, retries.has_a_faint_mode, LIKELY),
+    Stage("renew a mode", retries.renew_weakest_mode, retries.may_lack_a_mode, LIKELY),
+    Stage("robust search", retries.robust, retries.has_outliers, LIKELY),
+    Stage("message passing", retries.pass_messages, retries.is_lost_in_white, LIKELY),
+    Stage("restarts", retries.restart_thrice),
+    Stage("vary a mode", retries.vary_weakest_mode, retries.has_a_loose_mode, LIKELY),
+    Stage("whitening", descent.whiten, descent.may_gain_by_whitening, LIKELY),
+    Stage("above the floor", retries.above_floor, retries.has_plain_floor, UNLIKELY),
+    Stage("dim robust searches", retries.robust_from_dim, retries.may_have_outliers, UNLIKELY),
+    Stage("random restarts", retries.restart_at_random, retries.is_promising, UNLIKELY),
+    Stage("bold messages", retries.pass_bold_messages, retries.is_scarce_in_white, UNLIKELY),
+    Stage("own likelihood", descent.maximise_own, descent.has_own_likelihood, EVIDENCE),
+    Stage("structure", evidence.note_structure, evidence.always, EVIDENCE),
+    Stage("uniqueness", uniqueness.challenge, uniqueness.may_have_rivals, EVIDENCE),
+    Stage("sharpening", descent.sharpen, descent.is_blunt, EVIDENCE),
+    Stage("misfit", evidence.note_misfit, evidence.is_noisy, EVIDENCE),
+    Stage("soft directions", evidence.note_movement, evidence.took_rounds, EVIDENCE),
+    Stage("overfitting", sparse.note_overfitting, sparse.is_overfitted, EVIDENCE),
+)
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """The default strategy, or one with other stages. Pass it to `solve` as `method=`."""
+
+    stages: tuple[Stage, ...] = STAGES
+
+    def with_stage(self, stage: Stage) -> "Strategy":
+        """Add a stage after the others of its effort."""
+        return replace(self, stages=tuple(sorted([*self.stages, stage], key=lambda s: s.effort)))
+
+    def without(self, name: str) -> "Strategy":
+        """Leave a stage out. Every strategy needs "descent"."""
+        optional = {stage.name: stage for stage in self.stages if stage.effort != DESCENT}
+        dropped = choose("stage", name, optional)
+        return replace(self, stages=tuple(stage for stage in self.stages if stage is not dropped))

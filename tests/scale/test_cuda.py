@@ -7,20 +7,20 @@ import sys
 from functools import cache
 from pathlib import Path
 
-import array_api_compat.numpy
+import array_api_strict as strict
 import numpy as np
 import pytest
 from problems import assert_recovers
 
 from phaseless import InputError, operators, simulate
-from phaseless.arrays import gaussian
+from phaseless.arrays import download, gaussian
 from phaseless.likelihoods.least_squares import amplitude_rule, intensity_rule
 from phaseless.methods import subsets
 from phaseless.methods.published import flows, nonsmooth, wirtinger
 from phaseless.runtime.cuda import launches
-from phaseless.runtime.cuda.tracing import in_c
-from phaseless.runtime.devices import Device, named_device
+from phaseless.runtime.devices import home_of, named_device
 from phaseless.runtime.pointwise import Pointwise
+from phaseless.runtime.tracing import in_c
 
 RULES = [
     rule
@@ -53,6 +53,7 @@ def emulator(tmp_path_factory):
         return ctypes.CDLL(library)
 
     def run(header, name, grid, threads, arguments):
+        arguments = [a if np.isscalar(a) else download(a) for a in arguments]
         assert all(a.flags.c_contiguous for a in arguments)
         words = np.array([a.ctypes.data if a.ndim else a for a in arguments], np.int64)
         build(header, name).prepare(*grid)
@@ -69,8 +70,10 @@ def cuda(monkeypatch, emulator):
     except InputError:
         if sys.platform != "linux" or not shutil.which("g++"):
             pytest.skip("needs a GPU, or g++ on Linux")
-        device, run = Device(array_api_compat.numpy, "cpu"), emulator
-        monkeypatch.setattr(launches, "is_cupy", lambda array: True)
+        device, run = home_of(strict.zeros(1)), emulator
+        monkeypatch.setattr(
+            launches, "is_contiguous_cupy", lambda a: download(a).flags.c_contiguous
+        )
     names = []
     monkeypatch.setattr(launches, "run", lambda *call: (names.append(call[1]), run(*call)))
     monkeypatch.setattr("phaseless.jobs.placement.named_device", lambda name: device)
@@ -123,7 +126,8 @@ def test_each_rule(cuda, rng, rule):
 
 def test_a_rule_that_cannot_be_traced_is_not_fused():
     assert in_c(lambda power, *rest: (np.exp(power), power)) is None
-    assert in_c(lambda power, *rest: (np.where(power > 1, 1, 0), power)) is None
+    with pytest.raises(InputError, match="only arithmetic"):
+        in_c(lambda power, *rest: (np.where(power > 1, 1, 0), power))
 
 
 def test_a_whole_solve(cuda):

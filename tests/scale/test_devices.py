@@ -8,8 +8,18 @@ import torch
 from problems import assert_recovers, gaussian
 from scipy.signal import get_window
 
-from phaseless import InputError, operators, priors, simulate, solve, validate
-from phaseless.runtime import device_array
+from phaseless import (
+    InputError,
+    arrays,
+    methods,
+    operators,
+    priors,
+    relative_error,
+    simulate,
+    solve,
+    validate,
+)
+from phaseless.solve import unjudged
 
 RADIUS = np.hypot(*np.mgrid[-8:8, -8:8])
 PROBE = np.exp(-((RADIUS / 7) ** 2) + 1j * simulate.signal((16, 16), "real", rng=0))
@@ -41,13 +51,13 @@ OPERATORS = {
 
 @pytest.fixture
 def downloads(monkeypatch):
-    sizes, download = [], device_array.download
+    sizes, download = [], arrays._transfer
 
     def counted(value):
         sizes.append((array := download(value)).size)
         return array
 
-    monkeypatch.setattr(device_array, "download", counted)
+    monkeypatch.setattr(arrays, "_transfer", counted)
     monkeypatch.setattr("phaseless.conditioning.prepared._LARGEST_EXPANSION", 0)
     return sizes
 
@@ -75,12 +85,22 @@ def test_every_operator_gives_numpys_answer(name, library, downloads):
     assert result.error(solve(A, y, tol=1e-6).x) < 1e-5
 
 
-def test_a_sweep_waits_for_the_device_once(downloads):
-    A, x, y = gaussian()
-    result = assert_recovers(A, y, x, 1e-5, device="torch:cpu", tol=1e-5, init="optimal")
-    sums, gradient = downloads.count(2), downloads.count(len(x) + 2)
-    assert sums and gradient and gradient + sums / 4 <= result.passes
-    assert len(downloads) - sums - gradient <= sums / 4 + 1  # z, after each pass by subsets
+def test_x_stays_on_the_device_while_it_is_fitted(downloads):
+    A, x, y = gaussian(m=900, n=150)
+    result = assert_recovers(A, y, x, 1e-9, device="torch:cpu", init=x + 0.3)
+    assert result.iterations > 20 and sum(size >= len(x) for size in downloads) <= 8
+
+
+@pytest.mark.parametrize("name", [k for k, method in methods.METHODS.items() if method.portable])
+@pytest.mark.parametrize("library", ["torch", "strict"])
+def test_a_method_takes_the_same_steps_on_a_device(name, library, domain, downloads, rng):
+    A, x, y = gaussian(domain, batch=(2,))
+    options = {"method": name, "init": x + 0.2, "mask": rng.random(400) < 0.95, "max_iter": 20}
+    given = {"device": "torch:cpu", "y": y} if library == "torch" else {"y": strict.asarray(y)}
+    found, wanted = (unjudged(A, **options | where) for where in (given, {"y": y}))
+    np.testing.assert_allclose(found, wanted, atol=1e-7)
+    assert relative_error(found, x, axis=0).max() < 0.9 * relative_error(x + 0.2, x, axis=0).max()
+    assert downloads.count(x.size) <= 3 + 16 * (name == "prox_linear")  # its norm of A
 
 
 @pytest.mark.parametrize("kind", ["real", "complex", "sign", "binary"])

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from phaseless.arrays import Array, Shape, abs2
+from phaseless.arrays import Array, Shape, abs2, conj, dtype_of, namespace
 from phaseless.data.layout import Layout
 from phaseless.operators.base import Operator
 from phaseless.operators.model import Gradients, Pullback
-from phaseless.runtime.device_array import held
+from phaseless.runtime.devices import held
 from phaseless.runtime.threads import split_evenly
 
 _PER_FRAME = "gains", "shifts"
@@ -169,30 +169,33 @@ class Instrument(Operator):
             yield ..., slice(top, top + height), slice(left, left + width)
 
     def windows(self, z: Array, frames: slice) -> Array:
-        grid = z.reshape(-1, *self.input_shape)
-        return np.stack([grid[place] for place in self._places(frames)], axis=1)
+        """Return a copy of what each frame sees of each x, as (vectors, frames, *window)."""
+        xp = namespace(z)
+        grid = xp.reshape(z, (-1, *self.input_shape))
+        return xp.stack([grid[place] for place in self._places(frames)], axis=1)
 
     def scatter(self, waves: Array, frames: slice, out: Array) -> None:
-        grid = out.reshape(-1, *self.input_shape)
+        """Add the adjoint of `windows` to `out`."""
+        grid = namespace(out).reshape(out, (-1, *self.input_shape))
         for index, place in enumerate(self._places(frames)):
-            grid[place] += waves[:, index]
+            grid[place] += waves[:, index, ...]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         frames = self.frames_of(rows)
-        grid, filters = z.reshape(-1, 1, *self.input_shape), held(self.filters(frames, z.dtype), z)
-        waves = np.empty((len(z), *filters.shape), z.dtype, like=z)
-        for index, place in enumerate(self._places(frames)):
-            np.multiply(grid[place], filters[:, index], out=waves[:, :, index])
-        return np.ascontiguousarray(self.propagate(waves, frames), like=z).reshape(
-            len(z) * self.states, -1
-        )
+        waves, filters = self.windows(z, frames)[:, None, ...], self.filters(frames, dtype_of(z))
+        if self.states == 1:
+            waves *= held(filters, z)
+        else:
+            waves = waves * held(filters, z)
+        fields = self.propagate(waves, frames)
+        return namespace(z).reshape(fields, (z.shape[0] * self.states, -1))
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        frames = self.frames_of(rows)
-        fields = u.reshape(len(out), self.states, -1, *self.output_shape[1:])
+        xp, frames = namespace(u), self.frames_of(rows)
+        fields = xp.reshape(u, (out.shape[0], self.states, -1, *self.output_shape[1:]))
         waves = self.backpropagate(fields, frames)
-        waves *= held(self.filters(frames, u.dtype), u).conj()
-        self.scatter(waves[:, 0] if self.states == 1 else waves.sum(axis=1), frames, out)
+        waves *= conj(held(self.filters(frames, dtype_of(u)), u))
+        self.scatter(waves[:, 0, ...] if self.states == 1 else xp.sum(waves, axis=1), frames, out)
 
     @cached_property
     def row_energy(self) -> Array:

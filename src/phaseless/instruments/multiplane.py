@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape
+from phaseless.arrays import Array, Shape, zeros
 from phaseless.errors import warn_undersampled
 from phaseless.instruments.microscope import Microscope
 from phaseless.instruments.optics import (
@@ -82,7 +82,7 @@ class Multiplane(Microscope):
         return self.crop(ifft(waves))
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
-        padded = np.zeros((*fields.shape[:-2], *self.window), fields.dtype, like=fields)
+        padded = zeros((*fields.shape[:-2], *self.window), fields)
         padded[self._camera] = fields
         return fft(padded)
 

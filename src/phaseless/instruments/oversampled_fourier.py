@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from phaseless.arrays import Array, Shape
+from phaseless.arrays import Array, Shape, cast, conj, dtype_of, namespace
 from phaseless.errors import InputError, warn_undersampled
 from phaseless.instruments.half_spectrum import HalfSpectrum
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import centring_ramp
 from phaseless.operators.functions import as_shape
-from phaseless.runtime.device_array import held
+from phaseless.runtime.devices import held
 from phaseless.runtime.fourier import transform
 
 
@@ -49,17 +49,19 @@ class OversampledFourier(Operator):
             warn_undersampled("the pattern has fewer than two pixels for each of the object")
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        waves = np.multiply(z.reshape(-1, *self.input_shape), held(self._ramp, z), dtype=z.dtype)
+        xp = namespace(z)
+        waves = xp.reshape(z, (-1, *self.input_shape)) * cast(held(self._ramp, z), dtype_of(z))
         for axis in self._axes:  # one at a time, which skips the lines that hold only zeros
             waves = transform(waves, [axis], sizes=[self.output_shape[axis]])
-        return waves.reshape(len(z), -1)
+        return xp.reshape(waves, (z.shape[0], -1))
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        waves = u.reshape(-1, *self.output_shape)
+        xp = namespace(u)
+        waves = xp.reshape(u, (-1, *self.output_shape))
         for axis in reversed(self._axes):
             kept: Any = ..., *self._box[axis:]
             waves = transform(waves, [axis], inverse=True)[kept]
-        out += np.multiply(waves, held(self._ramp, u).conj(), dtype=u.dtype).reshape(out.shape)
+        out += xp.reshape(waves * conj(cast(held(self._ramp, u), dtype_of(u))), out.shape)
 
     @cached_property
     def row_energy(self) -> Array:

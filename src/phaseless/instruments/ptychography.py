@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape, abs2
+from phaseless.arrays import Array, Shape, abs2, conj, dtype_of
 from phaseless.errors import InputError, warn_undersampled
 from phaseless.instruments.instrument import Instrument
 from phaseless.instruments.optics import (
@@ -23,7 +23,7 @@ from phaseless.instruments.optics import (
     spread,
 )
 from phaseless.operators.functions import as_shape
-from phaseless.runtime.device_array import held
+from phaseless.runtime.devices import held
 
 
 class Ptychography(Instrument):
@@ -135,13 +135,13 @@ class Ptychography(Instrument):
         spectra = fft(waves)
         if self._transfer is None:
             return spectra
-        spectra *= held(self._back_to_camera(frames, waves.dtype), waves)
+        spectra *= held(self._back_to_camera(frames, dtype_of(waves)), waves)
         return ifft(spectra)
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
         if self._transfer is not None:
             fields = fft(fields)
-            fields *= held(self._back_to_camera(frames, fields.dtype), fields).conj()
+            fields *= conj(held(self._back_to_camera(frames, dtype_of(fields)), fields))
         return ifft(fields)
 
     def gradient(self, name: str, windows: Array, back: Array, frames: slice) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import TINY, Array, abs2, gaussian
+from phaseless.arrays import TINY, Array, abs2, cast, conj, dtype_of, gaussian, namespace, zeros
 from phaseless.errors import InputError, warn_undersampled
 from phaseless.instruments.optics import finite, spread
 from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
+from phaseless.runtime.devices import held
 from phaseless.runtime.fourier import transform
 
 _STEPS = 32  # of the start, each time that it has moved on
@@ -60,30 +61,36 @@ class ShortTimeFourier(Operator):
             warn_undersampled("the windows should overlap by half, and n_fft be 4 hops or more")
 
     def _under_windows(self, padded: Array) -> Array:
-        """A view."""
-        return sliding_window_view(padded, len(self.window), axis=-1)[..., :: self.hop, :]
+        """Return the samples under each window, as (..., frames, width)."""
+        if isinstance(padded, np.ndarray):  # a view
+            return sliding_window_view(padded, len(self.window), axis=-1)[..., :: self.hop, :]
+        xp = namespace(padded)
+        samples = xp.take(padded, held(self._places, padded, int), axis=padded.ndim - 1)
+        return xp.reshape(samples, (*padded.shape[:-1], -1, len(self.window)))
+
+    @cached_property
+    def _places(self) -> Array:
+        return self._under_windows(np.arange(self._padded)).ravel()
 
     def _overlap_add(self, frames: Array) -> Array:
         *lead, count, width = frames.shape
-        total = np.zeros((*lead, count + self._hops - 1, self.hop), frames.dtype, like=frames)
+        total = zeros((*lead, count + self._hops - 1, self.hop), frames)
         for i in range(self._hops):
-            part = frames[..., i * self.hop : (i + 1) * self.hop]
+            part = frames[..., i * self.hop : min((i + 1) * self.hop, width)]
             total[..., i : i + count, : part.shape[-1]] += part
-        return total.reshape(*lead, -1)[..., : (count - 1) * self.hop + width]
+        return namespace(total).reshape(total, (*lead, -1))[..., : (count - 1) * self.hop + width]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        padded = np.zeros((len(z), self._padded), z.dtype, like=z)
+        padded = zeros((z.shape[0], self._padded), z)
         padded[:, self._signal] = z
-        frames = self._under_windows(padded) * self.window.conj().astype(z.dtype)
+        frames = self._under_windows(padded) * conj(cast(held(self.window, z), dtype_of(z)))
         spectra = transform(frames, [-1], sizes=[self.n_fft], norm="backward")
-        return np.ascontiguousarray(spectra[..., : self.output_shape[1]], like=z).reshape(
-            len(z), -1
-        )
+        return namespace(z).reshape(spectra[..., : self.output_shape[1]], (z.shape[0], -1))
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        spectra = u.reshape(-1, *self.output_shape)
+        spectra = namespace(u).reshape(u, (-1, *self.output_shape))
         waves = transform(spectra, [-1], inverse=True, sizes=[self.n_fft], norm="forward")
-        waves = waves[..., : len(self.window)] * self.window.astype(u.dtype)
+        waves = waves[..., : len(self.window)] * cast(held(self.window, u), dtype_of(u))
         out += self._overlap_add(waves)[:, self._signal]
 
     @cached_property

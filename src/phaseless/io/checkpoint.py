@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, is_single
+from phaseless.arrays import Array, download, is_single
 from phaseless.data.layout import Layout
 from phaseless.diagnostics.verdict import Evidence, Status
 from phaseless.errors import InputError
@@ -87,7 +87,7 @@ class Checkpoint:
         due = problem.has_estimate and (job.monitor.stopped or began > self._due)
         if not (due and np.array_equal(systems, np.arange(job.measurements.systems))):
             return
-        x, found = problem.to_x(z), problem.parameters_at(z)
+        x, found = problem.to_x(z := download(z)), problem.parameters_at(z)
         fitted = {name: found[name] for name in job.refine}
         operator = job.operator.with_fitted(fitted) if fitted else None
         hypothesis = Hypothesis(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, Shape
+from phaseless.arrays import Array, Shape, copy_of, download
 from phaseless.data.layout import Layout
 from phaseless.problems.linear import Problem
 
@@ -71,7 +71,7 @@ class Monitor:
         self.history.append(residual)
         self.show_progress()
         if self.callback is not None and problem.has_estimate:
-            z, counters = state.z.copy(), problem.counters
+            z, counters = copy_of(state.z), problem.counters
             progress = len(self.history), residual, counters.passes_so_far(), counters.systems
             estimates = partial(self._x, problem, z), partial(problem.parameters_at, z)
             try:
@@ -112,7 +112,7 @@ class Monitor:
                 self._bar.stop()
 
     def _x(self, problem: Problem, z: Array) -> Array:
-        x = np.moveaxis(problem.to_x(z)[..., : prod(self.shape)], -1, 1)
+        x = np.moveaxis(problem.to_x(download(z))[..., : prod(self.shape)], -1, 1)
         x = x.reshape(len(x), *self.shape, *x.shape[2:])
         return x if self.layout.batch else x[0]
 

@@ -4,11 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, namespace, power_of
 from phaseless.problems.linear import Problem
 from phaseless.runtime.pointwise import Pointwise, Rule
 
 DARK = np.float32(1e-30)  # keeps a field of exactly zero from dividing by zero
+
+
+def modulus_of(u: Array) -> Array:
+    """Return the amplitudes (systems, m) of fields (systems, modes, m), none of which is zero."""
+    return namespace(u).sqrt(power_of(u) + float(DARK))
 
 
 def amplitude_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, norms, take
+from phaseless.arrays import TINY, Array, copy_of, norms, real_type, take
 from phaseless.errors import InputError
 from phaseless.problems.linear import Problem
 
@@ -17,7 +17,7 @@ class State:
 
     z: Array
     rss: Array
-    """Σ misfit² at the latest point that was evaluated."""
+    """Σ misfit² at the latest point that was evaluated, as a NumPy array."""
 
     @property
     def position(self) -> Array:
@@ -39,6 +39,8 @@ class Method(ABC):
     sparse: ClassVar[bool] = False
     """Whether it seeks a sparse x, and so is judged on the support that it finds."""
 
+    portable: ClassVar[bool] = False
+    """Whether it is written on the array API. Its z and its fields then stay on a device."""
     needs_linear_map: ClassVar[bool] = False
     """Whether it cannot work on the derivative of a model, as it must if that has parameters."""
 
@@ -57,7 +59,7 @@ class Method(ABC):
                 )
 
     def init(self, problem: Problem, z: Array) -> Any:
-        return State(z, np.full(len(z), np.nan))
+        return State(z, unknown(z))
 
     @abstractmethod
     def step(self, problem: Problem, state: Any, iteration: int) -> Any:
@@ -65,12 +67,17 @@ class Method(ABC):
 
     def stopping_rule(self, problem: Problem, state: Any, goal: Array) -> "StoppingRule":
         """`goal` is the wanted distance of z from the method's limit."""
-        start = state.position.copy()
+        start = copy_of(state.position)
         return Settling(goal, start, start, np.zeros(len(goal)), self.noise_share)
 
     def refusal(self, problem: Problem) -> str | None:
         """Return the reason why the method cannot work on this problem, if there is one."""
         return None
+
+
+def unknown(z: Array) -> Array:
+    """Return an `rss` for a point that has not been evaluated."""
+    return np.full(z.shape[0], np.nan)
 
 
 def several_states(problem: Problem) -> str | None:
@@ -112,7 +119,7 @@ class Settling(StoppingRule):
         moved = norms(position - self.earlier).astype(float)
         rate = np.minimum(moved / (self.moved + TINY), 1 - 1e-3)
         ahead = 2 * moved * np.maximum(rate, 0.5) / (1 - rate)
-        self.earlier, self.moved = position.copy(), moved
+        self.earlier, self.moved = copy_of(position), moved
         residual = np.sqrt(state.rss / problem.m)
         done = (ahead <= np.fmax(self.goal, self.noise_share * residual)) | (
             residual < self.goal / 30
@@ -121,4 +128,4 @@ class Settling(StoppingRule):
             # On noisy data, equations keep crossing a trimming rule: z trembles but goes nowhere.
             done |= (norms(position - self.long_ago) < 2 * moved) & (moved < 0.05 * residual)
             self.long_ago = self.earlier
-        return done | ~(moved > 4 * np.finfo(state.z.dtype).eps)
+        return done | ~(moved > 4 * np.finfo(real_type(state.z)).eps)

@@ -12,7 +12,19 @@ from typing import TypeAlias
 import numpy as np
 
 from phaseless import likelihoods
-from phaseless.arrays import Array, each, flat_real, norms
+from phaseless.arrays import (
+    Array,
+    beside,
+    copy_of,
+    download,
+    dtype_of,
+    each,
+    flat_real,
+    namespace,
+    norms,
+    unflattened,
+    zeros,
+)
 from phaseless.methods.base import Method, State, StoppingRule
 from phaseless.methods.preconditioners import Preconditioner, weak_modes
 from phaseless.problems.linear import Problem
@@ -32,6 +44,7 @@ class QuasiNewton(State):
     changes: Array  # of the gradient over each step
     curvatures: Array  # step · change
     triangle: Array  # the inverse of triu(steps @ changes.T)
+    # Those arrays lie where z does. The numbers below, one for each system, are NumPy's.
     scale: Array  # of the inverse Hessian outside the memory
     nominal: Array  # that scale for a Gaussian A
     preconditioner: Preconditioner | None
@@ -40,13 +53,15 @@ class QuasiNewton(State):
     @property
     def parameter(self) -> Array:
         """How far the loss's first parameter has moved."""
-        return np.zeros(len(self.z)) if self.lever is None else self.lever * self.point[:, -1]
+        if self.lever is None:
+            return np.zeros(len(self.rss))
+        return self.lever * download(self.point[:, -1])
 
     @property
     def softness(self) -> Array:
         """The largest inverse curvature among the remembered steps."""
-        lengths = np.vecdot(self.steps, self.steps)
-        inverse = np.diagonal(self.triangle, axis1=1, axis2=2)
+        lengths = download(namespace(self.steps).vecdot(self.steps, self.steps))
+        inverse = np.diagonal(download(self.triangle), axis1=1, axis2=2)
         return np.maximum((lengths * inverse).max(axis=1), self.scale)
 
 
@@ -69,70 +84,67 @@ class LBFGS(Method):
     preconditioner: Preconditioner | None = None
     rounds_to = 0
 
+    @property
+    def portable(self) -> bool:  # type: ignore[override]
+        return self.sweep is None
+
     def init(self, problem: Problem, z: Array) -> QuasiNewton:
         point, lever = flat_real(z), None
         if self.lever is not None:
             lever = self.lever(problem)
-            point = np.pad(point, ((0, 0), (0, 1)))
-        (k, width), real = point.shape, point.dtype
-        memory = self.memory or (8 if point.size <= 1 << 16 else 4)
-        steps, changes = np.zeros((2, k, memory, width), real)
-        triangle = np.zeros((k, memory, memory), real)
-        scale = (problem.parts / np.maximum(problem.used, 1)).astype(real)
+            point = namespace(z).concat([point, zeros((len(lever), 1), point)], axis=1)
+        k, width = point.shape
+        memory = self.memory or (8 if k * width <= 1 << 16 else 4)
+        ring = zeros((k, memory, width), point), zeros((k, memory, width), point)
+        history = *ring, zeros((k, memory), point), zeros((k, memory, memory), point)
+        scale = (problem.parts / np.maximum(problem.used, 1)).astype(dtype_of(point))
         stage = self.loss(problem)
         z, rss, gradient = _evaluate(self.sweep, problem, stage, lever, point)
-        history = steps, changes, np.zeros((k, memory), real), triangle
-        descent = scale[:, None] * gradient
+        vectors = point, gradient, each(scale, gradient) * gradient
         preconditioner = self.preconditioner or (weak_modes(problem) if problem.modes > 1 else None)
-        return QuasiNewton(
-            z, rss, stage, lever, point, gradient, descent, *history, scale, scale, preconditioner
-        )
+        return QuasiNewton(z, rss, stage, lever, *vectors, *history, scale, scale, preconditioner)
 
     def step(self, problem: Problem, state: QuasiNewton, iteration: int) -> QuasiNewton:
         steps, changes, triangle = state.steps, state.changes, state.triangle
-        slot = iteration % steps.shape[1]
-        step = np.negative(state.descent, out=steps[:, slot])
-        if state.trust is not None:
-            step *= state.trust[:, None]
+        xp, slot, step = namespace(steps), iteration % steps.shape[1], state.descent
+        step *= -1 if state.trust is None else each(-state.trust, step)
         point = state.point + step
         z, rss, gradient = _evaluate(self.sweep, problem, state.stage, state.lever, point)
-        change = np.subtract(gradient, state.gradient, out=changes[:, slot])
+        change = gradient - state.gradient
 
-        overlaps = np.matvec(steps, change)
-        curvature = overlaps[:, slot]
-        inverse, scale = np.reciprocal(curvature), curvature / np.vecdot(change, change)
+        curvature = xp.vecdot(step, change)
+        inverse, scale = 1 / curvature, download(curvature / xp.vecdot(change, change))
         downhill = rss <= state.rss
         if np.count_nonzero(downhill * scale > 0) == len(rss):
             state.trust = None
         else:
-            convex = (scale > 0) & np.isfinite(scale * inverse)
-            inverse, scale = np.where(convex, inverse, 0), np.where(convex, scale, state.scale)
-            for part in (step, change, overlaps):
-                part[~convex] = 0
-            for new, old in ((point, state.point), (gradient, state.gradient), (rss, state.rss)):
-                new[~downhill] = old[~downhill]
-            z[~downhill] = state.z[~downhill]
+            convex = (scale > 0) & np.isfinite(scale * download(inverse))
+            scale, rss = np.where(convex, scale, state.scale), np.where(downhill, rss, state.rss)
+            flat, uphill = beside(~convex, step), beside(~downhill, step)
+            for part in (step, change, inverse):
+                part[flat] = 0
+            for new, old in ((point, state.point), (gradient, state.gradient), (z, state.z)):
+                new[uphill] = old[uphill]
             trust = np.ones_like(scale) if state.trust is None else state.trust
             state.trust = np.where(downhill, 1, trust * 0.4)
         if self.steady:
             scale = np.where(abs(scale / state.nominal - 1) < 0.6, state.nominal, scale)
         state.z, state.rss, state.point, state.gradient = z, rss, point, gradient
-        state.scale = scale
+        state.scale, steps[:, slot, :], changes[:, slot, :] = scale, step, change
 
         # The slot held the oldest pair, whose column is empty but for the diagonal.
-        triangle[:, slot] = 0
-        np.multiply(np.matvec(triangle, overlaps), -inverse[:, None], out=triangle[:, :, slot])
+        triangle[:, slot, :] = 0
+        triangle[:, :, slot] = (triangle @ (steps @ change[..., None]))[..., 0] * -inverse[:, None]
         triangle[:, slot, slot], state.curvatures[:, slot] = inverse, curvature
 
-        along = np.matvec(triangle, np.matvec(steps, gradient))
-        descent = gradient - np.vecmat(along, changes)
+        along = (triangle @ (steps @ gradient[..., None])).mT
+        descent = gradient[:, None, :] - along @ changes
         if state.preconditioner is not None:
-            _precondition(problem, state, descent, change)
-        descent *= scale[:, None]
-        along *= state.curvatures
-        along -= np.matvec(changes, descent)
-        descent += np.vecmat(np.vecmat(along, triangle), steps)
-        state.descent = descent
+            _precondition(problem, state, descent[:, 0, :], change)
+        descent *= each(scale, descent)
+        along = along * state.curvatures[:, None, :] - descent @ changes.mT
+        descent += (along @ triangle) @ steps
+        state.descent = descent[:, 0, :]
         return state
 
     def stopping_rule(self, problem: Problem, state: QuasiNewton, goal: Array) -> StoppingRule:
@@ -140,31 +152,36 @@ class LBFGS(Method):
 
 
 def _precondition(problem: Problem, state: QuasiNewton, descent: Array, change: Array) -> None:
-    """In place, and scaled to leave the curvature of the last step as it was."""
+    """Precondition a descent in place, scaled to leave the last step's curvature as it was."""
     assert state.preconditioner is not None
-    apply = state.preconditioner(state.z if problem.origin is None else problem.origin, state.rss)
-    shape, width = state.z.shape, flat_real(state.z).shape[1]
-    direction, last = (v[:, :width].view(problem.dtype).reshape(shape) for v in (descent, change))
-    gain = np.vecdot(flat_real(last), flat_real(apply(last))) / norms(last) ** 2
-    known = each(gain > 0, direction)
-    direction[:] = np.where(known, apply(direction) / each(gain, direction), direction)
+    at = state.z if problem.origin is None else problem.origin
+    apply, xp = state.preconditioner(at, state.rss), namespace(descent)
+    own = slice(0, descent.shape[1] - (state.lever is not None))
+
+    def applied(flat: Array) -> Array:
+        return flat_real(apply(unflattened(flat[:, own], problem.modes, problem.dtype.kind == "c")))
+
+    gain = download(xp.vecdot(change[:, own], applied(change))) / norms(change[:, own]) ** 2
+    known = beside(gain[:, None] > 0, descent)
+    descent[:, own] = xp.where(known, applied(descent) / each(gain, descent), descent[:, own])
 
 
 def _evaluate(
     own: Sweep | None, problem: Problem, stage: Pointwise, lever: Array | None, point: Array
 ) -> tuple[Array, Array, Array]:
-    k, sweep = len(point), own or type(problem).sweep
+    """Return the z of a point, its loss, and the gradient in the point."""
+    sweep, is_complex = own or type(problem).sweep, problem.dtype.kind == "c"
     if lever is None:
-        z = point.view(problem.dtype).reshape(k, problem.modes, -1)
+        z = unflattened(point, problem.modes, is_complex)
         gradient, sums = sweep(problem, z, stage)
-        return z, sums[0], gradient.reshape(k, -1).view(point.dtype)
+        return z, sums[0], flat_real(gradient)
     assert stage.parameters is not None
     parameters = stage.parameters.copy()
-    parameters[:, 0] += lever * point[:, -1]
-    z = point[:, :-1].copy().view(problem.dtype).reshape(k, problem.modes, -1)
+    parameters[:, 0] += lever * download(point[:, -1])
+    z = unflattened(copy_of(point[:, :-1]), problem.modes, is_complex)
     gradient, sums = sweep(problem, z, stage._replace(parameters=parameters))
-    slope = (lever * sums[1] / 2).astype(point.dtype)
-    return z, sums[0], np.column_stack([flat_real(gradient), slope])
+    parts = flat_real(gradient), each(lever * sums[1] / 2, point)
+    return z, sums[0], namespace(point).concat(parts, axis=1)
 
 
 @dataclass
@@ -178,7 +195,7 @@ class _Descended(StoppingRule):
         rss, earlier, self.rss = state.rss, self.rss, state.rss
         if np.count_nonzero((self.near < rss) & (rss + rss < earlier)) == len(rss):
             return None  # falling fast, and not yet near: the usual case, and quick to see
-        promise = np.vecdot(state.gradient, state.descent)
+        promise = download(namespace(state.point).vecdot(state.gradient, state.descent))
         going = promise > self.slack * rss
         if state.trust is not None:
             going &= state.trust > 1e-3

@@ -4,19 +4,35 @@ from collections.abc import Callable
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, each, fixed_rng, flat_real, norms
+from phaseless.arrays import (
+    TINY,
+    Array,
+    conj,
+    download,
+    each,
+    fixed_rng,
+    flat_real,
+    namespace,
+    norms,
+    real,
+)
 from phaseless.problems.linear import Problem
 from phaseless.runtime.pointwise import Pointwise
 
 
 def inner(a: Array, b: Array) -> Array:
-    """Each system's real inner product."""
-    return np.vecdot(flat_real(a), flat_real(b)).astype(float)
+    """Return each system's real inner product, as a NumPy array."""
+    return download(namespace(a).vecdot(flat_real(a), flat_real(b))).astype(float)
 
 
 def along(u: Array, v: Array) -> Array:
     """Re Σ conj(u) v over the modes: half the change in intensity as u moves by v."""
-    return (u.conj() * v).real.sum(axis=1)
+    return namespace(u).sum(real(conj(u) * v), axis=1)
+
+
+def weighted(u: Array, factors: Array) -> Array:
+    """Multiply fields (systems, modes, m) by factors (systems, m)."""
+    return u * factors[:, None, :]
 
 
 def squared_norm(problem: Problem) -> Array:
@@ -39,7 +55,7 @@ def conjugate_gradients(
 
     With a radius, d stops on that sphere, and follows negative curvature to it (Steihaug 1983).
     """
-    d, residual, direction = np.zeros_like(b), b, b
+    d, residual, direction = namespace(b).zeros_like(b), b, b
     size = inner(b, b)
     enough, going = rtol**2 * size, size > 0
     for _ in range(steps):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, download
 from phaseless.methods.base import Method
 from phaseless.problems.linear import Problem
 
@@ -25,13 +25,14 @@ def iterate(
     def record(state: Any, which: Any) -> None:
         outcome["steps"][active[which]] = taken
         for name in keep:
-            value = getattr(state, name)
+            value = download(getattr(state, name))
             if name not in outcome:
                 outcome[name] = np.empty((count, *value.shape[1:]), value.dtype)
             outcome[name][active[which]] = value[which]
 
     budget, taken = problem.counters.budget, 0
-    state = method.init(problem, z.astype(problem.dtype, order="C"))
+    z = z.astype(problem.dtype, order="C")
+    state = method.init(problem, problem.placed(z) if method.portable else z)
     rule = method.stopping_rule(problem, state, goal)
     for iteration in range(1, max_iter + 1):
         if budget.iterations_left <= 0:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from phaseless.arrays import Array, abs2
+from phaseless.arrays import Array, abs2, beside, cast, conj, download, dtype_of
 from phaseless.problems.linear import Problem
 
 Preconditioner: TypeAlias = Callable[[Array, Array], Callable[[Array], Array]]
@@ -19,10 +19,10 @@ def weak_modes(problem: Problem) -> Preconditioner:
     """
 
     def at(z: Array, rss: Array) -> Callable[[Array], Array]:
-        energies, axes = np.linalg.eigh(np.nan_to_num(z @ z.conj().mT))
+        energies, axes = np.linalg.eigh(np.nan_to_num(download(z @ conj(z).mT)))
         damping = 0.3 * np.sqrt(rss / problem.m)[:, None] + 1e-6 * energies[:, -1:]
         mix = (axes * ((energies + damping) ** -0.75)[:, None]) @ axes.conj().mT
-        return mix.astype(problem.dtype).__matmul__
+        return lambda direction: beside(mix.astype(dtype_of(direction)), direction) @ direction
 
     return at
 
@@ -31,7 +31,7 @@ def slow_twists(problem: Problem, shape: tuple[int, ...], reach: Array) -> Preco
     """A frame that spans `reach` entries of x feels a twist in its phase as (reach · slope)².
 
     Unaided, descent takes as many steps as x is frames wide. Here a cosine transform solves for
-    the twist.
+    the twist, on the host.
     """
     from scipy.fft import dctn, idctn
 
@@ -39,18 +39,18 @@ def slow_twists(problem: Problem, shape: tuple[int, ...], reach: Array) -> Preco
     turns = np.ix_(
         *(np.pi * np.arange(size) / size * r for size, r in zip(shape, reach, strict=True))
     )
-    stiffness = -np.expm1(-sum(turn**2 for turn in turns))
-    gain = np.divide(1 - stiffness, stiffness, where=stiffness > 0, out=np.zeros(shape))
+    curvature = -np.expm1(-sum(turn**2 for turn in turns))
+    gain = np.divide(1 - curvature, curvature, where=curvature > 0, out=np.zeros(shape))
 
     def at(z: Array, rss: Array) -> Callable[[Array], Array]:
-        power, unit = abs2(z), z.astype(problem.dtype)
+        power, unit = abs2(z := download(z)), z.astype(problem.dtype)
         unit /= np.sqrt(np.sum(power**2) / np.sum(power))
 
         def apply(direction: Array) -> Array:
             torque = np.zeros(shape)
-            torque[in_use] = (unit.conj() * direction).imag.ravel()
-            twist = idctn(gain * dctn(torque))[in_use].astype(direction.real.dtype)
-            return direction + 1j * twist * unit
+            torque[in_use] = (unit.conj() * download(direction)).imag.ravel()
+            twist = idctn(gain * dctn(torque))[in_use].astype(unit.real.dtype)
+            return direction + beside(cast(1j * twist * unit, dtype_of(direction)), direction)
 
         return apply
 

@@ -55,8 +55,10 @@ class OrderedSubsets(Method):
     pace: float = 0.5
     """It ends after a pass that leaves more than this share of the squared misfit."""
 
+    portable = True
+
     def init(self, problem: Problem, z: Array) -> Hesitant:
-        k, weight = len(z), problem.weight
+        k, weight = z.shape[0], problem.weight
         counts = [
             np.full(k, rows.stop - rows.start) if weight is None else weight[:, rows].sum(axis=1)
             for rows in problem.subsets.runs
@@ -70,7 +72,7 @@ class OrderedSubsets(Method):
         return Hesitant(z, np.full(k, np.inf), stage, np.transpose(counts), mean, chance, doubt)
 
     def step(self, problem: Problem, state: Hesitant, iteration: int) -> Hesitant:
-        z, doubt, parts = problem.A.fast.placed(state.z), state.doubt, problem.parts
+        z, doubt, parts = state.z, state.doubt, problem.parts
         load, misfit = problem.unknowns / problem.used, state.rss / problem.m
         # Steps longer than the best for one subset make up for those that follow, as in SOR.
         near, far = parts * (1.05 + 0.8 * load), parts * 5 * load
@@ -93,7 +95,7 @@ class OrderedSubsets(Method):
                 z *= each(norms(z) ** (-1.0 * searching), z)
             if misfit.max() <= self.enough**2:
                 break
-        state.z, state.rss, state.doubt = np.asarray(z), misfit * problem.m, doubt
+        state.z, state.rss, state.doubt = z, misfit * problem.m, doubt
         return state
 
     def stopping_rule(self, problem: Problem, state: Hesitant, goal: Array) -> StoppingRule:

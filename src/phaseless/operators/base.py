@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape, abs2, floating, is_single, numeric
+from phaseless.arrays import (
+    Array,
+    Shape,
+    abs2,
+    copy_of,
+    floating,
+    is_single,
+    namespace,
+    numeric,
+    zeros,
+)
 from phaseless.operators.model import Gradients, Model, Pullback
 from phaseless.operators.probing import estimate_energy
 from phaseless.operators.subsets import Subsets, in_grains, merged
@@ -58,7 +68,9 @@ class Operator(Model):
     """Descent nearly always ends in a local minimum, so reflections must search first."""
 
     portable = False
-    """Its blocks keep to what `backends.device_array` offers, and so can run on a device."""
+    """Its blocks are written on the array API, and so can run on a device."""
+    device: Device | None = None
+    """Where its passes run. It then takes arrays of that device too, and answers in kind."""
 
     blockwise = True
     """Its blocks take x as `apply` does, with no transform around them."""
@@ -147,18 +159,19 @@ class Operator(Model):
 
     def apply(self, z: Array) -> Array:
         """A on the last axis; the one before it grows by `states`."""
-        stack, shape = z.reshape(-1, z.shape[-1]), (*z.shape[:-2], -1, self.shape[0])
-        blocks = self.blocks_for(len(stack), z)
+        xp, shape = namespace(z), (*z.shape[:-2], -1, self.shape[0])
+        stack = xp.reshape(z, (-1, z.shape[-1]))
+        blocks = self.blocks_for(stack.shape[0], z)
         if blocks[0] == slice(0, self.shape[0]):
-            return self.forward_block(stack, blocks[0]).reshape(shape)
-        u = np.zeros((len(stack) * self.states, self.shape[0]), z.dtype, like=z)
+            return xp.reshape(self.forward_block(stack, blocks[0]), shape)
+        u = zeros((stack.shape[0] * self.states, self.shape[0]), z)
 
         def share(run: Sequence[slice]) -> None:
             for rows in run:
                 u[:, rows] = self.forward_block(stack, rows)
 
         self.in_threads(share, blocks)
-        return u.reshape(shape)
+        return xp.reshape(u, shape)
 
     def apply_roughly(self, z: Array) -> Array:
         """For directions, which need fewer digits than estimates do."""
@@ -170,29 +183,29 @@ class Operator(Model):
 
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
         """The second half of `sweep`, for a method that must see all of u = A z first."""
-        stack = u.reshape(-1, u.shape[-1])
+        stack = namespace(u).reshape(u, (-1, u.shape[-1]))
         lead = *u.shape[:-2], u.shape[-2] // self.states
-        return self._gather(lambda rows: stack[:, rows].copy(), lead, u, stage)
+        return self._gather(lambda rows: copy_of(stack[:, rows]), lead, u, stage)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         """Aᴴφ(A z) for z (systems, modes, n), and the sums of `Pointwise.apply`."""
-        stack = z.reshape(-1, z.shape[2])
+        stack = namespace(z).reshape(z, (-1, z.shape[2]))
         return self._gather(lambda rows: self.forward_block(stack, rows), z.shape[:2], z, stage)
 
     def _gather(
         self, field: Callable[[slice], Array], lead: Shape, like: Array, stage: Pointwise | None
     ) -> tuple[Array, Array]:
-        vectors = prod(lead)
+        vectors, xp = prod(lead), namespace(like)
 
         def share(run: Sequence[slice]) -> tuple[Array, Any]:
-            out, sums = np.zeros((vectors, self.shape[1]), like.dtype, like=like), None
+            out, sums = zeros((vectors, self.shape[1]), like), None
             for rows in run:
                 u = field(rows)
                 if stage is not None:
-                    part = stage.apply(u.reshape(lead[0], -1, u.shape[1]), rows)
+                    part = stage.apply(xp.reshape(u, (lead[0], -1, u.shape[1])), rows)
                     sums = part if sums is None else sums + part
                 self.adjoint_block(u, rows, out)
-            return out.reshape(*lead, -1), sums
+            return xp.reshape(out, (*lead, -1)), sums
 
         return add_shares(
             self.in_threads(share, self.blocks_for(vectors, like, stage and stage.rows))
@@ -300,10 +313,6 @@ class Operator(Model):
         from phaseless.operators.storage.on_device import OnDevice
 
         return OnDevice(self, device) if self.portable else self
-
-    def placed(self, z: Array) -> Array:
-        """z where the sweeps run. `sweep` then leaves its result there too."""
-        return z
 
     def compact(self, vectors: int) -> tuple["Operator", Array]:
         """A cheaper, less precise B and row factors s with A ≈ diag(s) B; s may be short."""

@@ -7,12 +7,25 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Seed, Shape, abs2, flat_real, floating, is_single, numeric
+from phaseless.arrays import (
+    Array,
+    Seed,
+    Shape,
+    abs2,
+    cast,
+    conj,
+    dtype_of,
+    flat_real,
+    floating,
+    is_single,
+    namespace,
+    numeric,
+)
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
 from phaseless.runtime import memory, pointwise
-from phaseless.runtime.device_array import held
+from phaseless.runtime.devices import held
 from phaseless.runtime.fourier import transform
 from phaseless.runtime.threads import for_each, in_threads, split_evenly
 
@@ -60,15 +73,17 @@ class CodedDiffraction(Operator):
         return [slice(run.start * n, run.stop * n) for run in frames]
 
     def _codes_of(self, rows: slice, like: Array) -> Array:
-        return held(self._codes, like)[rows.start // self.shape[1] : rows.stop // self.shape[1]]
+        n = self.shape[1]
+        return held(self._codes, like)[rows.start // n : rows.stop // n, ...]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        signals = z.reshape(-1, 1, *self.input_shape)
-        waves = np.multiply(signals, self._codes_of(rows, z), dtype=z.dtype, order="C")
-        return transform(waves, self._axes, self.inverse).reshape(len(z), -1)
+        xp, codes = namespace(z), cast(self._codes_of(rows, z), dtype_of(z))
+        waves = xp.reshape(z, (-1, 1, *self.input_shape)) * codes
+        return xp.reshape(transform(waves, self._axes, self.inverse), (z.shape[0], -1))
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        spectra = u.reshape(len(u), -1, *self.input_shape)
+        xp = namespace(u)
+        spectra = xp.reshape(u, (u.shape[0], -1, *self.input_shape))
         waves = transform(spectra, self._axes, not self.inverse)
         codes = self._codes_of(rows, u)
         if (
@@ -80,8 +95,9 @@ class CodedDiffraction(Operator):
 
             add_decoded(waves.reshape(len(u), len(codes), -1), codes.reshape(len(codes), -1), out)
         else:
-            waves *= codes.conj()
-            out += (waves[:, 0] if waves.shape[1] == 1 else waves.sum(axis=1)).reshape(out.shape)
+            waves *= conj(codes)
+            total = waves if waves.shape[1] == 1 else xp.sum(waves, axis=1)
+            out += xp.reshape(total, out.shape)
 
     def _double(self, frame: int) -> Array:
         return self.masks[frame].astype(np.promote_types(self.masks.dtype, float), copy=False)
@@ -97,10 +113,10 @@ class CodedDiffraction(Operator):
     def column_energy(self, weight: Array) -> Array:
         count = len(self.masks)
         share = weight.reshape(count, -1).mean(axis=1) if len(weight) > 1 else weight.repeat(count)
-        thread_count = in_threads(
+        shares = in_threads(
             lambda run: sum(share[i] * abs2(self._double(i)) for i in run), range(count)
         )
-        return np.ravel(sum(thread_count))
+        return np.ravel(sum(shares))
 
     def is_generic(self) -> bool:
         return bool(self.grain)

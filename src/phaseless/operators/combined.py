@@ -2,18 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from math import prod
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, cast, copy_of, dtype_of, namespace, zeros
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.convert import as_operator
 from phaseless.operators.model import Gradients, Pullback
 from phaseless.operators.subsets import Subsets
+from phaseless.runtime.devices import Device, held
 from phaseless.runtime.pointwise import Pointwise
 
 _Back: TypeAlias = Callable[[Array, Gradients], Array]
@@ -93,8 +95,10 @@ class _Combined(Operator):
 
 def _through(part: Operator, stack: Array, adjoint: bool) -> Array:
     function = part.apply_adjoint if adjoint else part.apply
-    if stack.dtype.kind == "c" and not part.is_complex:
-        return function(stack.real.copy()) + 1j * function(stack.imag.copy())
+    if (dtype := dtype_of(stack)).kind == "c" and not part.is_complex:
+        xp = namespace(stack)
+        first, second = (function(copy_of(half(stack))) for half in (xp.real, xp.imag))
+        return first + 1j * cast(second, dtype)
     return function(stack)
 
 
@@ -162,7 +166,7 @@ class Stacked(_Combined):
             else self._padded(part, _through(part, z, adjoint=False))
             for part, own, _ in self._pieces(rows)
         ]
-        return fields[0] if len(fields) == 1 else np.concatenate(fields, axis=1)
+        return fields[0] if len(fields) == 1 else namespace(z).concat(fields, axis=1)
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         for part, own, place in self._pieces(rows):
@@ -175,12 +179,14 @@ class Stacked(_Combined):
         """Give a part that has fewer states than another some that are dark."""
         if part.states == self.states:
             return u
-        padded = np.zeros((len(u) // part.states, self.states, u.shape[1]), u.dtype, like=u)
-        padded[:, : part.states] = u.reshape(-1, part.states, u.shape[1])
-        return padded.reshape(-1, u.shape[1])
+        xp, (count, m) = namespace(u), u.shape
+        padded = zeros((count // part.states, self.states, m), u)
+        padded[:, : part.states, :] = xp.reshape(u, (-1, part.states, m))
+        return xp.reshape(padded, (-1, m))
 
     def _cut(self, part: Operator, u: Array) -> Array:
-        return u.reshape(-1, self.states, u.shape[1])[:, : part.states].reshape(-1, u.shape[1])
+        xp, m = namespace(u), u.shape[1]
+        return xp.reshape(xp.reshape(u, (-1, self.states, m))[:, : part.states, :], (-1, m))
 
     def linearize(self, z: Array, rows: slice, names: Collection[str]) -> tuple[Array, Pullback]:
         if self._by_blocks:
@@ -228,7 +234,7 @@ class Stacked(_Combined):
 class Composed(_Combined):
     """`Composed(A, B) @ x` is `A @ (B @ x)`, with B's result reshaped as A needs."""
 
-    _gain: np.float64 | None = None
+    _gain: Array | None = None
     """Takes the inner parts' units out, in double precision, before a rounded outermost part."""
 
     def __init__(self, *parts: Any) -> None:
@@ -274,18 +280,23 @@ class Composed(_Combined):
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
         out += self._back(_through(self.parts[0], u, adjoint=True))
 
+    def _gained(self, z: Array) -> Array:
+        if self._gain is None:
+            return z
+        return z * held(self._gain, z, self._gain.dtype)
+
     def _inwards(self, z: Array) -> Array:
         """Through all the parts but the outermost."""
-        w = z if self._gain is None else z * self._gain
+        w = self._gained(z)
         for part in self.parts[:0:-1]:
             w = _through(part, w, adjoint=False)
-        return w.astype(z.dtype, copy=False)
+        return cast(w, dtype_of(z))
 
     def _back(self, g: Array) -> Array:
-        w = g if self._gain is None else g * self._gain
+        w = self._gained(g)
         for part in self.parts[1:]:
             w = _through(part, w, adjoint=True)
-        return w.astype(g.dtype, copy=False)
+        return cast(w, dtype_of(g))
 
     @property
     def _outer_sweeps(self) -> bool:
@@ -294,12 +305,18 @@ class Composed(_Combined):
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         if not self._outer_sweeps:
             return super().sweep(z, stage)
-        w = self._inwards(z.reshape(-1, z.shape[2]))
-        g, sums = self.parts[0].sweep(w.reshape(len(z), -1, w.shape[1]), stage)
-        return self._back(g.reshape(w.shape)).reshape(z.shape), sums
+        xp = namespace(z)
+        w = self._inwards(xp.reshape(z, (-1, z.shape[2])))
+        g, sums = self.parts[0].sweep(xp.reshape(w, (z.shape[0], -1, w.shape[1])), stage)
+        return xp.reshape(self._back(xp.reshape(g, w.shape)), z.shape), sums
 
     def subsets(self, vectors: int) -> Subsets:
         return Subsets(self.parts[0].subsets(vectors).runs if self._outer_sweeps else ())
+
+    def on(self, device: Device) -> Operator:
+        twin = copy(self)
+        twin._gain = None if self._gain is None else self._gain.astype(device.narrowed(float))
+        return Operator.on(twin, device)
 
     def compact(self, vectors: int) -> tuple[Operator, Array]:
         outer, factors = self.parts[0].compact(vectors)
@@ -307,5 +324,5 @@ class Composed(_Combined):
             return super().compact(vectors)
         gain = np.sqrt(self.parts[0].row_energy.mean() / self.row_energy.mean(), dtype=float)
         twin = Composed(outer, *self.parts[1:])
-        twin.dtype, twin._gain = outer.working_dtype, gain
+        twin.dtype, twin._gain = outer.working_dtype, np.array([gain])
         return twin, factors / gain

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, numeric
+from phaseless.arrays import Array, cast, copy_of, dtype_of, numeric, real
 from phaseless.errors import InputError, warn_undersampled
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import CodedDiffraction
@@ -60,8 +60,9 @@ class Convolution(Operator):
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         u = self._on_spectrum.apply(self._fourier.forward(z))
-        return u.real.copy() if self._real else u
+        return copy_of(real(u)) if self._real else u
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        g = self._fourier.inverse(self._on_spectrum.apply_adjoint(u + 0j))
-        out += g.real if self._real else g
+        u = cast(u, np.promote_types(dtype_of(u), np.complex64))
+        g = self._fourier.inverse(self._on_spectrum.apply_adjoint(u))
+        out += real(g) if self._real else g

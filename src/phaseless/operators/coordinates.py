@@ -6,8 +6,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from phaseless.arrays import Array, Shape, flat_real, is_single
-from phaseless.runtime.device_array import held
+from phaseless.arrays import Array, Shape, conj, dtype_of, flat_real, is_single, namespace, zeros
+from phaseless.runtime.devices import Device, held
 from phaseless.runtime.fourier import transform
 from phaseless.runtime.threads import for_each, split_evenly
 
@@ -27,18 +27,29 @@ class Diagonal:
     def _single(self) -> Array:
         return self.scale.astype(np.float32)
 
+    @cached_property
+    def _places(self) -> tuple[Array, Array]:
+        """The place in x of each entry of w, and the reverse, where `width` stands for none."""
+        return np.flatnonzero(self.seen), np.where(self.seen, self.seen.cumsum() - 1, self.width)
+
+    def works_on(self, device: Device) -> bool:
+        """Tell whether `expand` and its adjoint take arrays of a device."""
+        return True
+
     def _scale_for(self, like: Array) -> Array:
-        return held(self._single if is_single(like.dtype) else self.scale, like)
+        return held(self._single if is_single(dtype_of(like)) else self.scale, like)
 
     def expand(self, w: Array) -> Array:
+        xp, x = namespace(w), w * self._scale_for(w)
         if self.width == len(self.seen):
-            return w * self._scale_for(w)
-        x = np.zeros((*w.shape[:-1], len(self.seen)), w.dtype)
-        x[..., self.seen] = w * self._scale_for(w)
-        return x
+            return x
+        padded = xp.concat([x, zeros((*x.shape[:-1], 1), x)], axis=-1)
+        return xp.take(padded, held(self._places[1], w, int), axis=w.ndim - 1)
 
     def _seen_part(self, x: Array) -> Array:
-        return x if self.width == len(self.seen) else np.ascontiguousarray(x[..., self.seen])
+        if self.width == len(self.seen):
+            return x
+        return namespace(x).take(x, held(self._places[0], x, int), axis=x.ndim - 1)
 
     def expand_adjoint(self, g: Array) -> Array:
         return self._seen_part(g) * self._scale_for(g)
@@ -77,21 +88,28 @@ class Fourier:
         return tuple(range(1, len(self.shape) + 1))
 
     def _rolled(self, spectra: Array, way: int) -> Array:
-        shifts = [way * (size // 2) for size in self.shape]
-        return np.roll(spectra, shifts, self._axes) if self.centred else spectra
+        if not self.centred:
+            return spectra
+        shifts = tuple(way * (size // 2) for size in self.shape)
+        return namespace(spectra).roll(spectra, shifts, axis=self._axes)
 
     def forward(self, x: Array) -> Array:
-        spectra = transform(x.reshape(-1, *self.shape), self._axes, keep=True)
-        return self._rolled(spectra, 1).reshape(x.shape)
+        xp = namespace(x)
+        spectra = transform(xp.reshape(x, (-1, *self.shape)), self._axes, keep=True)
+        return xp.reshape(self._rolled(spectra, 1), x.shape)
 
     def inverse(self, spectra: Array) -> Array:
-        grid = self._rolled(spectra.reshape(-1, *self.shape), -1)
-        return transform(grid, self._axes, inverse=True, keep=True).reshape(spectra.shape)
+        xp = namespace(spectra)
+        grid = self._rolled(xp.reshape(spectra, (-1, *self.shape)), -1)
+        return xp.reshape(transform(grid, self._axes, inverse=True, keep=True), spectra.shape)
 
 
 @dataclass(frozen=True)
 class DiagonalInSpectrum(Diagonal):
     transform: Transform
+
+    def works_on(self, device: Device) -> bool:
+        return isinstance(self.transform, Fourier)
 
     def expand(self, w: Array) -> Array:
         return self.transform.inverse(super().expand(w))
@@ -111,18 +129,28 @@ class Basis:
     seen: Array
     triangular: bool
 
+    def works_on(self, device: Device) -> bool:
+        return not device.single  # an ill-conditioned basis needs all the digits
+
     @property
     def width(self) -> int:
         return self.matrix.shape[1]
 
     def expand(self, w: Array) -> Array:
-        stack = w.reshape(-1, self.width)
-        runs = split_evenly(len(stack), 1 + (len(stack) * self.matrix.size > 1 << 24))
-        parts = for_each(lambda run: stack[run] @ self.matrix.T, runs)
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(*w.shape[:-1], -1)
+        xp, matrix = namespace(w), self._matrix_for(w)
+        stack = xp.reshape(w, (-1, self.width))
+        is_large = xp is np and len(stack) * self.matrix.size > 1 << 24
+        runs = split_evenly(stack.shape[0], 1 + is_large)
+        parts = for_each(lambda run: stack[run, :] @ matrix.T, runs)
+        return xp.reshape(parts[0] if len(parts) == 1 else xp.concat(parts), (*w.shape[:-1], -1))
 
     def expand_adjoint(self, g: Array) -> Array:
-        return (g.reshape(-1, g.shape[-1]).conj() @ self.matrix).conj().reshape(*g.shape[:-1], -1)
+        xp, matrix = namespace(g), self._matrix_for(g)
+        w = conj(conj(xp.reshape(g, (-1, g.shape[-1]))) @ matrix)
+        return xp.reshape(w, (*g.shape[:-1], -1))
+
+    def _matrix_for(self, like: Array) -> Array:
+        return held(self.matrix, like, dtype_of(like))
 
     def reduce(self, x: Array) -> Array:
         from scipy.linalg import lstsq, solve_triangular
@@ -154,6 +182,9 @@ class Chain:
 
     outer: "Columns"
     inner: "Columns"
+
+    def works_on(self, device: Device) -> bool:
+        return False
 
     @property
     def width(self) -> int:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from phaseless.arrays import Array, abs2, flat_real, floating
+from phaseless.arrays import Array, abs2, conj, dtype_of, flat_real, floating
 from phaseless.operators.base import Operator
 from phaseless.operators.subsets import Subsets
 from phaseless.runtime.cuda import launches
-from phaseless.runtime.device_array import held
+from phaseless.runtime.devices import held
 from phaseless.runtime.pointwise import Pointwise
 from phaseless.runtime.threads import for_each, split, split_evenly, thread_count
 
@@ -33,16 +33,17 @@ class Matrix(Operator):
     def _rows_for(self, rows: slice, like: Array) -> Array:
         if isinstance(like, np.ndarray):
             return self.rows(rows, like.dtype)
-        return held(self.matrix, like, lambda: self.rows(slice(None), like.dtype))[rows]
+        dtype = dtype_of(like)
+        return held(self.matrix, like, dtype, lambda: self.rows(slice(None), dtype))[rows, :]
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         return z @ self._rows_for(rows, z).T
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        if self.is_complex and len(u) < self.shape[1]:  # conjugate whichever is smaller
-            out += (np.conjugate(u, out=u) @ self._rows_for(rows, u)).conj()
+        if self.is_complex and u.shape[0] < self.shape[1]:  # conjugate whichever is smaller
+            out += conj(conj(u) @ self._rows_for(rows, u))
         else:
-            out += u @ self._rows_for(rows, u).conj()
+            out += u @ conj(self._rows_for(rows, u))
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         m, n = self.shape

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from phaseless.arrays import Array, floating, is_single
+from phaseless.arrays import Array, copy_of, download, floating, is_single
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import Basis, Columns, Diagonal
 from phaseless.operators.subsets import Subsets
-from phaseless.runtime.devices import Device
+from phaseless.runtime.devices import Device, held
 from phaseless.runtime.pointwise import Pointwise
 
 
@@ -70,15 +70,20 @@ class Rescaled(Operator):
 
     def apply(self, z: Array) -> Array:
         u = self.inner.apply(self._expand(z))
-        return u if self.rows is None else np.multiply(u, self.rows, out=u)
+        if self.rows is not None:
+            u *= held(self.rows, u)
+        return u
 
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
         if self.rows is None:
             g, sums = self.inner.backproject(u, stage)
         else:
-            u = u.copy()
-            sums = np.empty(0) if stage is None else stage.apply(u, slice(0, self.shape[0]))
-            g = self.inner.apply_adjoint(np.multiply(u, self.rows, out=u))
+            u, sums = copy_of(u), np.empty(0)
+            if stage is not None:
+                stage = stage if isinstance(u, np.ndarray) else stage.on(self.device)
+                sums = download(stage.apply(u, slice(0, self.shape[0]))).astype(float)
+            u *= held(self.rows, u)
+            g = self.inner.apply_adjoint(u)
         return self._reduce(g), sums
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
@@ -100,16 +105,14 @@ class Rescaled(Operator):
     def on(self, device: Device) -> Operator:
         twin = copy(self)
         twin.inner = self.inner.on(device)
+        stays = self.columns is None or self.columns.works_on(device)
+        twin.device = twin.inner.device if stays else None
         return twin
 
     def around(self, innermost: Operator) -> "Rescaled":
         """The same changes of unknowns before another operator."""
         inner = self.inner.around(innermost) if isinstance(self.inner, Rescaled) else innermost
         return Rescaled(inner, None, self.columns)
-
-    def placed(self, z: Array) -> Array:
-        plain = type(self.columns) is Diagonal and self.columns.width == self.inner.shape[1]
-        return self.inner.placed(z) if plain or self.columns is None else z
 
     def forward_block(self, z: Array, rows: slice) -> Array:
         return self.apply(z)

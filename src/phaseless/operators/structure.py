@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, abs2
+from phaseless.arrays import TINY, Array, abs2, namespace
 
 EDGE = 24  # columns at each side, in which even rows of 0 and 1 differ
 
@@ -12,7 +12,7 @@ EDGE = 24  # columns at each side, in which even rows of 0 and 1 differ
 def edge_columns(matrix: Array, few: int = EDGE) -> Array:
     if matrix.shape[1] <= 2 * few:
         return matrix
-    return np.concatenate([matrix[:, -few:], matrix[:, :few]], axis=1)
+    return namespace(matrix).concat([matrix[:, -few:], matrix[:, :few]], axis=1)
 
 
 def looks_generic(matrix: Array) -> bool:

@@ -6,12 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, floating, gaussian, is_single, norms, power_of, take
+from phaseless.arrays import (
+    TINY,
+    Array,
+    cast,
+    copy_of,
+    download,
+    dtype_of,
+    floating,
+    gaussian,
+    is_single,
+    namespace,
+    norms,
+    power_of,
+    real,
+    real_type,
+    take,
+)
 from phaseless.conditioning import Preconditioned
 from phaseless.data.measurements import Chunk
 from phaseless.operators import Operator
 from phaseless.operators.subsets import Subsets
 from phaseless.problems.counters import Counters
+from phaseless.runtime.devices import held
 from phaseless.runtime.pointwise import Pointwise
 
 BLURRED = 100  # a residual within so many roundings of A says nothing of the data
@@ -31,7 +48,7 @@ class Problem:
     y: Array
     weight: Array | None  # 1 where an entry of y is used, else 0; None if all are
     censored: Array | None
-    unit: Array  # x = √unit · frame.columns · z
+    unit: Array  # x = √unit · A.columns · z
     modes: int
     dtype: np.dtype[Any]  # of z
     counters: Counters
@@ -51,7 +68,7 @@ class Problem:
     def pose(
         scaled: Preconditioned,
         chunk: Chunk,
-        real: bool,
+        is_real: bool,
         modes: int,
         counters: Counters,
         double: bool = False,
@@ -61,7 +78,7 @@ class Problem:
             used = np.broadcast_to(scaled.lit, chunk.y.shape) if used is None else used & scaled.lit
         y = chunk.y if scaled.rows is None else chunk.y * scaled.rows**2
         single = is_single(scaled.fast.working_dtype) and not double
-        dtype = floating(single=single, is_complex=scaled.fast.is_complex and not real)
+        dtype = floating(single=single, is_complex=scaled.fast.is_complex and not is_real)
         weight = None if used is None else used.astype(np.float32)
         known = counters, chunk.pedestal, chunk.weights
         raw = Problem(scaled, y, weight, chunk.censored, np.ones(len(y)), modes, dtype, *known)
@@ -125,6 +142,11 @@ class Problem:
         positive = np.maximum(self.working(self.y), 0)
         return np.sqrt(positive, out=positive)
 
+    @cached_property
+    def intensities(self) -> Array:
+        """y, in that precision too."""
+        return self.working(self.y)
+
     @property
     def is_scarce(self) -> bool:
         """Whether so few equations are spare that descent often ends in a local minimum."""
@@ -150,17 +172,19 @@ class Problem:
         return self.modes * (1 + self.A.fast.is_complex)
 
     def mean(self, values: Array) -> Array:
-        """Over each system's measurements."""
+        """Return the mean over each system's measurements, as a NumPy array."""
+        xp = namespace(values)
         if self.weight is None:
-            return values.sum(axis=1) / self.m
-        return np.vecdot(values, self.weight) / np.maximum(self.used, 1)
+            return download(xp.sum(values, axis=1)) / self.m
+        return download(xp.vecdot(values, held(self.weight, values))) / np.maximum(self.used, 1)
 
     def masked(self, values: Array) -> Array:
         """Zero at the measurements that are not used."""
-        return values if self.weight is None else values * self.weight
+        return values if self.weight is None else values * held(self.weight, values)
 
     def quantile(self, values: Array, share: Array | float) -> Array:
-        """Over each system's measurements."""
+        """Return a quantile of each system's measurements, as a NumPy array."""
+        values = download(values)
         if self.weight is None and np.ndim(share) == 0:
             rank = int((self.m - 1) * share)
             return np.partition(values, rank, axis=1)[:, rank].astype(float)
@@ -174,6 +198,10 @@ class Problem:
     def median_intensity(self) -> float:
         """Of a Gaussian field whose mean intensity is 1."""
         return 0.455 if self.parts == 1 else 0.693
+
+    def placed(self, array: Array) -> Array:
+        """Send an array to the device on which the passes run, if z can stay there."""
+        return array if (device := self.A.fast.device) is None else device.upload(array.copy())
 
     def working(self, values: Array) -> Array:
         """Per-measurement values in the precision in which a sweep needs them."""
@@ -212,9 +240,10 @@ class Problem:
         self.counters.passes += stage.share
         g, sums = self.A.fast.sweep(self._widened(z), stage)
         if self.nonnegative and stage.rule is not None:
-            below = np.minimum(z if self.origin is None else self.origin + z, 0)
+            whole = z if self.origin is None else held(self.origin, z) + z
+            below = (whole - abs(whole)) / 2
             sums[0] += self.m * norms(below) ** 2
-            g += self.m * below
+            g += cast(self.m * below, real_type(g))
         return self._narrowed(g), sums
 
     def backproject(self, u: Array, stage: Pointwise) -> tuple[Array, Array]:
@@ -259,12 +288,16 @@ class Problem:
         return replace(self, origin=origin, offset=self.field(origin, precise=True))
 
     def _widened(self, z: Array) -> Array:
-        return z + 0j if z.dtype.kind != "c" and self.A.fast.is_complex else z
+        if not self.A.fast.is_complex:
+            return z
+        return cast(z, np.promote_types(dtype_of(z), np.complex64))
 
     def _narrowed(self, g: Array) -> Array:
-        if g.dtype == self.dtype:
+        device = None if isinstance(g, np.ndarray) else self.A.fast.device
+        dtype = self.dtype if device is None else device.narrowed(self.dtype)
+        if dtype_of(g) == dtype:
             return g
-        return np.ascontiguousarray((g if self.dtype.kind == "c" else g.real).astype(self.dtype))
+        return copy_of(cast(g if dtype.kind == "c" else real(g), dtype))
 
     def to_x(self, z: Array) -> Array:
         """Estimates (systems, entries of x) in the user's units, with the modes if separate."""

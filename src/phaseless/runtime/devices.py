@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import floating, is_foreign
+from phaseless.arrays import Array, floating, is_foreign, is_single, namespace, real_type
 from phaseless.errors import InputError
 
 _INSTALL = {"torch": "pip install torch", "cupy": "pip install cupy-cuda12x"}
@@ -44,11 +44,11 @@ class Device:
     def has_double(self) -> bool:
         return "float64" in self.xp.__array_namespace_info__().dtypes(device=self.where)
 
-    def held(self, array: Any, kind: Any, make: Callable[[], Any]) -> Any:
-        """What `make` derives from a constant, uploaded once for as long as the constant lives."""
-        key = id(array), kind
+    def held(self, array: Any, dtype: Any = None, make: Callable[[], Array] | None = None) -> Any:
+        """Upload a constant, or what `make` makes of it, and keep it while the constant lives."""
+        key = id(array), dtype
         if key not in self._held:
-            self._held[key] = self.upload(np.array(make()))
+            self._held[key] = self.upload(np.array(make() if make else array, dtype))
             weakref.finalize(array, self._held.pop, key, None)
         return self._held[key]
 
@@ -60,10 +60,24 @@ class Device:
 def home_of(*inputs: Any) -> Device | None:
     """The device of the first input that is not NumPy's."""
     for value in filter(is_foreign, inputs):
-        from array_api_compat import array_namespace
-
-        return _device(array_namespace(value), str(value.device), _Unhashed(value.device))
+        return _device(namespace(value), str(value.device), _Unhashed(value.device))
     return None
+
+
+def held(
+    constant: Array, like: Any, dtype: Any = None, make: Callable[[], Array] | None = None
+) -> Array:
+    """Return a constant on the device of `like`, to which it is sent only once.
+
+    There it has the precision of `like`, or else the given type. On the host it stays as it is.
+    """
+    if isinstance(like, np.ndarray):
+        return constant
+    if dtype is None:
+        dtype = floating(single=is_single(real_type(like)), is_complex=constant.dtype.kind == "c")
+    device = home_of(like)
+    assert device is not None
+    return device.held(constant, dtype, make)
 
 
 def named_device(name: Any) -> Device:

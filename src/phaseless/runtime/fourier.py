@@ -1,12 +1,10 @@
 """Fourier transforms, wherever the array is."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array
-from phaseless.runtime.device_array import DeviceArray
+from phaseless.arrays import Array, cast, dtype_of, namespace
 
 
 def transform(
@@ -18,13 +16,11 @@ def transform(
     norm: str = "ortho",
     keep: bool = False,
 ) -> Array:
-    """Overwrites `values` unless told to `keep` them. `sizes` pads with zeros."""
+    """Return the FFT, which may overwrite `values` unless they are to be kept. `sizes` pads."""
     name = "ifftn" if inverse else "fftn"
-    given: Any = values
-    if isinstance(given, DeviceArray):
-        given = given.astype(np.promote_types(given.dtype, np.complex64), copy=False)
-        function = getattr(given.xp.fft, name)
-        return given.like(function(given.data, s=sizes, axes=tuple(axes), norm=norm))
+    if not isinstance(values, np.ndarray):
+        values = cast(values, np.promote_types(dtype_of(values), np.complex64))
+        return getattr(namespace(values).fft, name)(values, s=sizes, axes=tuple(axes), norm=norm)
     import scipy.fft
 
     return getattr(scipy.fft, name)(values, sizes, axes, norm, overwrite_x=not keep)

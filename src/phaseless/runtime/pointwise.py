@@ -5,13 +5,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from phaseless.arrays import Array, power_of
+from phaseless.arrays import Array, cast, dtype_of, namespace, power_of, real_type, zeros
+from phaseless.runtime.devices import Device
+from phaseless.runtime.tracing import evaluate
 
 Rule: TypeAlias = Callable[[Any, Any, Any, Any], tuple[Any, Any]]
 """`rule(power, target, row, parameters) -> (factor, misfit)`, in plain arithmetic.
 
 The loss is ½ Σ misfit², and `factor` is twice its derivative with respect to power = |u|².
-The same function runs on arrays, and compiles for numbers.
+The same function runs on arrays, compiles for numbers, and is traced for a device.
 """
 
 # Loading the compiler takes most of a second, which smaller work would not win back.
@@ -55,48 +57,60 @@ class Pointwise(NamedTuple):
         own = [None if part is None else part[systems] for part in self[1:6]]
         return Pointwise._make([self.rule, *own, *self[6:]])
 
+    def on(self, device: Device | None) -> "Pointwise":
+        """Return the same on a device, where its arrays stay from pass to pass."""
+        if device is None:
+            return self
+        hosted = {k: v for k, v in self.arrays.items() if isinstance(v, np.ndarray)}
+        return self._replace(**{name: device.held(array) for name, array in hosted.items()})
+
     def apply(self, u: Array, rows: slice) -> Array:
         """Overwrite the block u (systems, modes, rows) with φ(u).
 
         Returns, for each system, Σ weight · misfit² and, if the rule has parameters,
         Σ weight · factor · row.
         """
-        if isinstance(u, np.ndarray) and u.size and self.target.size * u.shape[1] >= COMPILE_FROM:
-            from phaseless.runtime import kernels
-
-            return kernels.apply(self, u, rows)
         if not isinstance(u, np.ndarray):
             from phaseless.runtime.cuda import launches
 
             if launches.fuses(self, u):
                 return launches.apply(self, u, rows)
-        sums = np.zeros((2, len(u)), like=u)
+        elif u.size and self.target.size * u.shape[1] >= COMPILE_FROM:
+            from phaseless.runtime import kernels
+
+            return kernels.apply(self, u, rows)
         scale = None if self.scale is None else self.scale[rows]
         field = u if scale is None else u * scale
-        factor = self.target[:, rows]
-        if self.rule is not None:
+        if self.rule is None:
+            factor, sums = self.target[:, rows], zeros((2, u.shape[0]), self.target)
+        else:
             if self.offset is not None:
                 field = field + self.offset[:, :, rows]
-            factor = self._evaluate(self.rule, power_of(field), rows, sums)
-        np.multiply(field, (factor if scale is None else factor * scale)[:, None], out=u)
+            factor, sums = self._evaluate(self.rule, power_of(field), rows)
+        factor = (factor if scale is None else factor * scale)[:, None, :]
+        if field is u:
+            u *= cast(factor, real_type(u))
+        else:
+            u[...] = cast(field * factor, dtype_of(u))
         return sums
 
-    def _evaluate(self, rule: Rule, power: Array, rows: slice, sums: Array) -> Array:
-        factor, misfit = rule(
-            power,
-            self.target[:, rows],
-            1.0 if self.row is None else self.row[rows],
-            None if self.parameters is None else self.parameters.T[:, :, None],
-        )
+    def _evaluate(self, rule: Rule, power: Array, rows: slice) -> tuple[Array, Array]:
+        xp, target, table = namespace(power), self.target[:, rows], self.parameters
+        row = 1.0 if self.row is None else self.row[rows]
+        own = [] if table is None else [table[:, 0:1], table[:, 1:2], table[:, 2:3]]
+        if xp is np:
+            factor, misfit = rule(power, target, row, own)
+            sums = np.zeros((2, len(power)))
+        else:
+            factor, misfit = evaluate(rule, power, target, row, *own)
+            sums = zeros((2, power.shape[0]), misfit)
         weight = None if self.weight is None else self.weight[:, rows]
         if self.censored is not None:
-            counts = ~self.censored[:, rows] | (misfit < 0)
+            counts = cast(~self.censored[:, rows] | (misfit < 0), np.float32)
             weight = counts if weight is None else weight * counts
-        if weight is None:
-            sums[0] = np.vecdot(misfit, misfit)
-        else:
+        if weight is not None:
             factor = factor * weight
-            sums[0] = np.vecdot(misfit, misfit * weight)
-        if self.parameters is not None:
-            sums[1] = factor.sum(axis=1) if self.row is None else factor @ self.row[rows]
-        return factor
+        sums[0, :] = xp.vecdot(misfit, misfit if weight is None else misfit * weight)
+        if table is not None:
+            sums[1, :] = xp.sum(factor if self.row is None else factor * row, axis=1)
+        return factor, sums

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless.arrays import Array, each, norms, power_of
-from phaseless.likelihoods.least_squares import DARK
+from phaseless.arrays import Array, each, namespace, norms, power_of
+from phaseless.likelihoods.least_squares import modulus_of
 from phaseless.methods.base import Method, State, several_states
 from phaseless.methods.published.reflections import Fields, rescaled
 from phaseless.problems.linear import Problem
@@ -30,18 +30,18 @@ class PhaseMax(Method):
     pull: float = 0.2
     """The weight of the objective against ADMM's penalty; it changes the pace, not the answer."""
 
-    projects = True
+    portable = projects = True
     max_iter = 5000
     rounds_to = 1e-5  # the dual does not vanish
 
     def init(self, problem: Problem, z: Array) -> Anchored:
         at = Fields.at(problem, z)
         anchor = at.u * each(self.pull / norms(z), z)
-        return Anchored(z, at.rss, at.u, at.u, at.amplitudes, anchor, np.zeros_like(anchor))
+        return Anchored(z, at.rss, at.u, at.u, at.amplitudes, anchor, 0 * anchor)
 
     def step(self, problem: Problem, state: Anchored, iteration: int) -> Anchored:
         wanted = state.u + state.dual
-        factor = np.minimum(state.amplitudes / np.sqrt(power_of(wanted) + DARK), 1)
+        factor = namespace(wanted).clip(state.amplitudes / modulus_of(wanted), None, 1.0)
         feasible = rescaled(problem, wanted, factor)
         state.dual = wanted - feasible
         state.field = wanted

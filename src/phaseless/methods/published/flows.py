@@ -9,7 +9,7 @@ import numpy as np
 from phaseless import likelihoods
 from phaseless.arrays import Array, each
 from phaseless.likelihoods.least_squares import DARK, parameters, stage
-from phaseless.methods.base import Method, State, published
+from phaseless.methods.base import Method, State, published, unknown
 from phaseless.problems.linear import Problem
 from phaseless.runtime.pointwise import Pointwise
 
@@ -21,7 +21,7 @@ class Flow(State):
 
     @staticmethod
     def at(z: Array, stage: Pointwise, pace: Array) -> "Flow":
-        return Flow(z, np.full(len(z), np.nan), stage, each(pace, z))
+        return Flow(z, unknown(z), stage, each(pace, z))
 
     def moved(self, change: Array, rss: Array) -> "Flow":
         return Flow(self.z + change, rss, self.stage, self.pace)
@@ -30,6 +30,7 @@ class Flow(State):
 class GradientFlow(Method):
     """z ← z − (μ/m) Aᴴφ(A z)."""
 
+    portable = True
     rounds_to = 0
 
     @abstractmethod

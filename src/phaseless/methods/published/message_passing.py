@@ -4,10 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless.arrays import Array, each, norms, power_of
-from phaseless.likelihoods.least_squares import DARK
-from phaseless.methods.base import Method, State
+from phaseless.arrays import (
+    Array,
+    beside,
+    cast,
+    conj,
+    download,
+    dtype_of,
+    each,
+    namespace,
+    norms,
+    power_of,
+    real_type,
+)
+from phaseless.likelihoods.least_squares import DARK, modulus_of
+from phaseless.methods.base import Method, State, unknown
+from phaseless.methods.linear import weighted
+from phaseless.methods.published.reflections import where_used
 from phaseless.problems.linear import Problem
+from phaseless.runtime.devices import held
 
 
 def phase_doubt(x: Array, parts: int) -> Array:
@@ -16,12 +31,13 @@ def phase_doubt(x: Array, parts: int) -> Array:
     That is 1 − tanh x for a real field, and 1 − I₁(x)/I₀(x) for a complex one. The latter is a
     fit in the form of Amos's bounds, good to 0.3% and many times faster than the Bessel functions.
     """
+    xp = namespace(x)
     if parts == 1:
-        decay = np.exp(-2 * np.minimum(x, 40))
+        decay = xp.exp(-2 * xp.clip(x, None, 40.0))
         return 2 * decay / (1 + decay)
-    square = np.minimum(x, 1e6) ** 2
+    square = xp.clip(x, None, 1e6) ** 2
     excess = 0.75 + (1.5 + 0.1289 * square) / (1 + square * (0.2511 + 0.02316 * square))
-    root = np.maximum(np.sqrt(square + excess), x)
+    root = xp.maximum(xp.sqrt(square + excess), x)
     return (0.5 + excess / (root + x)) / (0.5 + root)
 
 
@@ -35,7 +51,7 @@ class Messages(State):
 
 def posterior(problem: Problem, state: Messages, boldness: float) -> tuple[Array, Array]:
     """The mean of A x given the guess and y, and its variance as a share of the guess's."""
-    modulus, measured = np.sqrt(power_of(state.guess) + DARK), state.amplitudes
+    modulus, measured = modulus_of(state.guess), state.amplitudes
     product, variance = measured * modulus, state.variance
     # A step of expectation maximisation keeps the variance true to the data, noise included.
     doubt = phase_doubt(product * each(problem.parts / variance, product), problem.parts)
@@ -44,9 +60,8 @@ def posterior(problem: Problem, state: Messages, boldness: float) -> tuple[Array
     doubt = phase_doubt(product * each(problem.parts / variance, product), problem.parts)
     factor = measured * (1 - doubt) / modulus
     share = measured**2 * doubt * (2 - doubt) / each(variance, doubt)
-    if problem.weight is not None:
-        factor, share = np.where(problem.weight, factor, 1), np.where(problem.weight, share, 1)
-    return factor[:, None] * state.guess, share.mean(axis=1)
+    shares = namespace(share).mean(where_used(problem, share), axis=1)
+    return weighted(state.guess, where_used(problem, factor)), download(shares)
 
 
 def _shrunk(problem: Problem, z: Array, noise: Array) -> tuple[Array, Array]:
@@ -55,12 +70,12 @@ def _shrunk(problem: Problem, z: Array, noise: Array) -> tuple[Array, Array]:
     The spread of A's singular values is what takes the threshold below that of a white prior.
     """
     variances, axes = problem.A.columns.isotropic_prior
-    shares = (variances / (variances + noise[:, None])).astype(z.real.dtype)
+    shares = (variances / (variances + noise[:, None])).astype(real_type(z))
     if axes is None:
-        return z * shares[:, None], shares.mean(axis=1)
-    axes = axes.astype(z.dtype if axes.dtype.kind == "c" else z.real.dtype, copy=False)
-    along = (z.reshape(-1, problem.n).conj() @ axes).conj().reshape(z.shape) * shares[:, None]
-    return (along.reshape(-1, problem.n) @ axes.T).reshape(z.shape), shares.mean(axis=1)
+        return weighted(z, beside(shares, z)), shares.mean(axis=1)
+    xp, flat, axes = namespace(z), (-1, problem.n), cast(held(axes, z), dtype_of(z))
+    along = weighted(xp.reshape(conj(conj(xp.reshape(z, flat)) @ axes), z.shape), beside(shares, z))
+    return xp.reshape(xp.reshape(along, flat) @ axes.T, z.shape), shares.mean(axis=1)
 
 
 @dataclass(frozen=True)
@@ -72,13 +87,13 @@ class VAMP(Method):
     boldness: float = 1
     """Above 1, messages are trusted more than is due, which shakes off a poor fixed point."""
 
-    projects = True
+    portable = projects = True
     rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Messages:
         z = z * each(0.5 / norms(z), z)
-        u, nothing = problem.forward(z), np.full(len(z), np.nan)
-        return Messages(z, nothing, u, problem.amplitudes, u, np.full(len(z), 0.75))
+        u, variance = problem.forward(z), np.full(z.shape[0], 0.75)
+        return Messages(z, unknown(z), u, held(problem.amplitudes, u), u, variance)
 
     def step(self, problem: Problem, state: Messages, iteration: int) -> Messages:
         mean, share = posterior(problem, state, self.boldness)
@@ -104,7 +119,7 @@ class VAMP(Method):
         wanted = np.maximum(energy - state.variance, 0.2 * energy)
         fix = np.sqrt(wanted / (problem.mean(power_of(state.guess)) + DARK))
         state.guess *= each(np.where(state.variance < 0.1 * energy, fix, 1), mean)
-        gap = np.sqrt(power_of(state.u)) - state.amplitudes
+        gap = modulus_of(state.u) - state.amplitudes
         state.rss = problem.mean(gap * gap) * problem.m
         return state
 
@@ -125,21 +140,21 @@ class AMP(Method):
     damping: float = 0.8
     """The share of each new message that is taken."""
 
-    needs_linear_map = True
+    portable = needs_linear_map = True
     rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Onsager:
-        pull = problem.no_field()
-        return Onsager(z, np.full(len(z), np.nan), problem.amplitudes, pull)
+        pull = problem.placed(problem.no_field())
+        return Onsager(z, unknown(z), held(problem.amplitudes, z), pull)
 
     def step(self, problem: Problem, state: Onsager, iteration: int) -> Onsager:
         parts, measured, taken = problem.parts, state.amplitudes, self.damping
         echo = each(problem.unknowns / problem.used, state.z)
         guess = problem.forward(state.z) - echo * state.pull
-        modulus = np.sqrt(power_of(guess) + DARK)
+        modulus = modulus_of(guess)
         rss = problem.mean((modulus - measured) ** 2) * problem.m
         slope = problem.mean(measured / modulus) * (parts - 1) / parts  # of √y · u/|u|
-        pull = guess * problem.masked(measured / modulus - 1)[:, None]
+        pull = weighted(guess, problem.masked(measured / modulus - 1))
         update = each(1 - slope, pull) * state.z + problem.adjoint(pull) / each(problem.used, pull)
         z = state.z + taken * (parts * update - state.z)
         return Onsager(z, rss, measured, state.pull + taken * (pull - state.pull))

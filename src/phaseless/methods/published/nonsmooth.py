@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, each, norms, power_of
+from phaseless.arrays import TINY, Array, each, namespace, norms, power_of, real, zeros
 from phaseless.likelihoods.least_squares import stage
-from phaseless.methods.base import Method, State
-from phaseless.methods.linear import along, squared_norm
+from phaseless.methods.base import Method, State, unknown
+from phaseless.methods.linear import along, squared_norm, weighted
 from phaseless.methods.published.flows import Flow
 from phaseless.problems.linear import Problem
+from phaseless.runtime.devices import held
 
 
 def absolute_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[Any, Any]:
@@ -20,15 +21,16 @@ def absolute_rule(power: Any, target: Any, row: Any, parameters: Any) -> tuple[A
 
 class _Robust(Method):
     start = "null"
+    portable = True
     rounds_to = 0.0
-    noise_share = 0.0  # the residual may be all junk, and then says nothing of the noise
+    noise_share = 0.0  # the residual may be all outliers, and then says nothing of the noise
 
 
 @dataclass(frozen=True)
 class Subgradient(_Robust):
     """Subgradient descent (Davis, Drusvyatskiy and Paquette 2020).
 
-    Polyak's step takes the least loss to be 0. For data with noise or junk, give a `decay`:
+    Polyak's step takes the least loss to be 0. For data with noise or outliers, give a `decay`:
     step k then has the length first_step · decay^k · ‖x‖.
     """
 
@@ -51,7 +53,7 @@ class Subgradient(_Robust):
 @dataclass
 class Linearised(State):
     dual: Array
-    stiffness: Array
+    curvature: Array
 
 
 @dataclass(frozen=True)
@@ -68,21 +70,22 @@ class ProxLinear(_Robust):
     rounds_to = 1e-5  # the dual does not vanish
 
     def init(self, problem: Problem, z: Array) -> Linearised:
-        dual = np.zeros(problem.y.shape, z.real.dtype)
-        return Linearised(z, np.full(len(z), np.nan), dual, each(squared_norm(problem), z))
+        dual = zeros(problem.y.shape, real(z))
+        return Linearised(z, unknown(z), dual, each(squared_norm(problem), z))
 
     def step(self, problem: Problem, state: Linearised, iteration: int) -> Linearised:
         u = problem.forward(state.z)
         power = power_of(u)
-        gap = power - problem.working(problem.y)
+        gap = power - held(problem.intensities, u)
 
         def primal(dual: Array) -> Array:
-            return -problem.adjoint(dual[:, None] * u) / state.stiffness
+            return -problem.adjoint(weighted(u, dual)) / state.curvature
 
         dual = ahead = state.dual
         for count in range(self.inner_steps):
             left = gap + 2 * along(u, problem.change(primal(ahead)))
-            earlier, dual = dual, problem.masked(np.clip(ahead + left / (2 * power + 1e-30), -1, 1))
+            moved = namespace(u).clip(ahead + left / (2 * power + 1e-30), -1.0, 1.0)
+            earlier, dual = dual, problem.masked(moved)
             ahead = dual + min(count / (count + 3), 0.5) * (dual - earlier)
         rss = problem.mean(abs(gap)) ** 2 * problem.m
-        return Linearised(state.z + primal(dual), rss, dual, state.stiffness)
+        return Linearised(state.z + primal(dual), rss, dual, state.curvature)

@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 
-import numpy as np
-
-from phaseless.arrays import Array, power_of
-from phaseless.likelihoods.least_squares import DARK
-from phaseless.methods.base import Method, State
+from phaseless.arrays import Array, namespace
+from phaseless.likelihoods.least_squares import modulus_of
+from phaseless.methods.base import Method, State, unknown
+from phaseless.methods.linear import weighted
 from phaseless.problems.linear import Problem
+from phaseless.runtime.devices import held
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Fields(State):
     @staticmethod
     def at(problem: Problem, z: Array) -> "Fields":
         u = problem.forward(z)
-        return Fields(z, np.full(len(z), np.nan), u, u, problem.amplitudes)
+        return Fields(z, unknown(z), u, u, held(problem.amplitudes, u))
 
     @property
     def position(self) -> Array:
@@ -31,20 +31,26 @@ class Fields(State):
         """Set z to the least-squares fit of a field, as a correction, so that rounding dies out."""
         self.z = self.z + problem.adjoint(field - self.u) / problem.m
         self.u = problem.forward(self.z)
-        self.rss = problem.mean((np.sqrt(power_of(self.u)) - self.amplitudes) ** 2) * problem.m
+        self.rss = problem.mean((modulus_of(self.u) - self.amplitudes) ** 2) * problem.m
 
 
 def rescaled(problem: Problem, field: Array, factor: Array) -> Array:
-    """A factor on the measured entries; clipped ones may only grow."""
+    """Apply a factor to the measured entries of a field. Clipped ones may only grow."""
+    xp = namespace(field)
     if problem.censored is not None:
-        factor = np.where(problem.censored, np.maximum(factor, 1), factor)
-    return (
-        field * (factor if problem.weight is None else np.where(problem.weight, factor, 1))[:, None]
-    )
+        factor = xp.where(held(problem.censored, field, bool) & (factor < 1), 1.0, factor)
+    return weighted(field, where_used(problem, factor))
+
+
+def where_used(problem: Problem, factor: Array) -> Array:
+    """Return a factor that is 1 at the measurements that are not used."""
+    if problem.weight is None:
+        return factor
+    return namespace(factor).where(held(problem.weight, factor, bool), factor, 1.0)
 
 
 class Reflection(Method):
-    projects = True
+    portable = projects = True
 
     @abstractmethod
     def combine(self, field: Array, its_range: Array, measured: Array, their_range: Array) -> Array:
@@ -55,7 +61,7 @@ class Reflection(Method):
 
     def step(self, problem: Problem, state: Fields, iteration: int) -> Fields:
         field, before = state.field, state.u
-        measured = rescaled(problem, field, state.amplitudes / np.sqrt(power_of(field) + DARK))
+        measured = rescaled(problem, field, state.amplitudes / modulus_of(field))
         state.project(problem, measured)
         state.field = self.combine(field, before, measured, state.u)
         return state

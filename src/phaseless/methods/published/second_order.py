@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array, each, norms, power_of
+from phaseless.arrays import TINY, Array, beside, each, norms, power_of
 from phaseless.methods.base import Method, State
-from phaseless.methods.linear import along, conjugate_gradients, inner
+from phaseless.methods.linear import along, conjugate_gradients, inner, weighted
 from phaseless.problems.linear import Problem
+from phaseless.runtime.devices import held
 
 
 @dataclass
@@ -25,35 +26,32 @@ class TrustRegion(Method):
     inner_steps: int = 50
 
     start = "random"
-    needs_linear_map = True
+    portable = needs_linear_map = True
     max_iter = 300
     rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Region:
         u = problem.forward(z)
-        rss = problem.mean((power_of(u) - problem.y) ** 2) * problem.used
-        return Region(z, rss, u, np.full(len(z), self.radius))
+        rss = problem.mean((power_of(u) - held(problem.y, u)) ** 2) * problem.used
+        return Region(z, rss, u, np.full(len(rss), self.radius))
 
     def step(self, problem: Problem, state: Region, iteration: int) -> Region:
         u = state.u
-        gap = problem.masked(power_of(u) - problem.working(problem.y))
+        gap = problem.masked(power_of(u) - held(problem.intensities, u))
 
         def hessian(d: Array) -> Array:
             v = problem.change(d)
-            return problem.adjoint(gap[:, None] * v + problem.masked(2 * along(u, v))[:, None] * u)
+            return problem.adjoint(weighted(v, gap) + weighted(u, problem.masked(2 * along(u, v))))
 
-        gradient = problem.adjoint(gap[:, None] * u)  # of rss / 4
+        gradient = problem.adjoint(weighted(u, gap))  # of rss / 4
         forcing = np.clip(np.sqrt(norms(gradient) / problem.m), 1e-2, 0.3)
         d, image = conjugate_gradients(hessian, -gradient, self.inner_steps, forcing, state.radius)
         promised = -4 * (inner(gradient, d) + inner(d, image) / 2)
         trial = self.init(problem, state.z + d)
         agreement = (state.rss - trial.rss) / (promised + TINY)
         taken, length = agreement > 0.1, norms(d)
-        state.z[taken], state.u[taken], state.rss[taken] = (
-            trial.z[taken],
-            trial.u[taken],
-            trial.rss[taken],
-        )
+        state.rss, there = np.where(taken, trial.rss, state.rss), beside(taken, u)
+        state.z[there], state.u[there] = trial.z[there], trial.u[there]
         grown = np.where(agreement > 0.75, np.maximum(state.radius, 2 * length), state.radius)
         state.radius = np.where(agreement > 0.25, grown, length / 4)
         return state
@@ -69,6 +67,7 @@ class BlockCoordinate(Method):
     coupling: float = 0.5
     inner_steps: int = 20
 
+    portable = True
     rounds_to = 0
 
     def step(self, problem: Problem, state: State, iteration: int) -> State:
@@ -76,11 +75,11 @@ class BlockCoordinate(Method):
         u, half = problem.forward(state.z), each(0.5 / problem.used, state.z)
 
         def pulled_back(values: Array) -> Array:
-            return half * problem.adjoint(problem.masked(values)[:, None] * u)
+            return half * problem.adjoint(weighted(u, problem.masked(values)))
 
         def normal(d: Array) -> Array:
             return pulled_back(along(u, problem.change(d))) + self.coupling * d
 
-        gap = problem.working(problem.y) - power_of(u)
+        gap = held(problem.intensities, u) - power_of(u)
         change = conjugate_gradients(normal, pulled_back(gap), self.inner_steps, 1e-2)[0]
         return State(state.z + change, problem.mean(gap**2) * problem.m)

@@ -45,6 +45,7 @@ class Sparta(TAF):
 
     start = "sparse_orthogonal"
     sparse = True
+    portable = False
     rounds_to = 1
 
     def step(self, problem: Problem, state: Flow, iteration: int) -> Flow:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from phaseless import likelihoods
-from phaseless.arrays import Array, each, norms, power_of
+from phaseless.arrays import Array, download, each, norms, power_of
 from phaseless.likelihoods.least_squares import DARK, parameters, stage
 from phaseless.methods.base import Method
 from phaseless.methods.linear import along
 from phaseless.methods.published.flows import Flow
 from phaseless.problems.linear import Problem
+from phaseless.runtime.devices import held
 from phaseless.runtime.pointwise import Pointwise
 
 
@@ -23,6 +24,7 @@ class WF(Method):
     ramp: float = 330
 
     start = "spectral"
+    portable = True
     rounds_to = 0
     max_iter = 2500
 
@@ -60,6 +62,7 @@ class TWF(Method):
     """The line search ignores equations with |aᴴp| above this many ‖p‖."""
 
     start = "truncated"
+    portable = True
     rounds_to = 0
 
     def init(self, problem: Problem, z: Array) -> Flow:
@@ -75,7 +78,7 @@ class TWF(Method):
         spread = (6 if self.line_search else 5) if self.spread is None else self.spread
         u = problem.forward(state.z)
         size = norms(state.z) ** 2
-        gap = self.typical_gap(problem, abs(power_of(u) - state.stage.target))
+        gap = self.typical_gap(problem, abs(power_of(u) - held(state.stage.target, u)))
         limits = lower**2 * size, self.upper**2 * size, (spread * gap) ** 2 / size
         trimmed = state.stage._replace(parameters=parameters(problem, *limits))
         gradient, sums = problem.backproject(u, trimmed)
@@ -87,11 +90,11 @@ class TWF(Method):
         """Halve from 1 until the trimmed log-likelihood gains half of what its slope promises."""
         assert trimmed.parameters is not None
         v = problem.change(direction)
-        power, reach, length = power_of(u), power_of(v), norms(direction) ** 2
+        power, reach, cross = map(download, (power_of(u), power_of(v), 2 * along(u, v)))
+        length = norms(direction) ** 2
         kept = power * trimmed.row >= trimmed.parameters[:, :1]
         kept &= reach * trimmed.row <= self.direction_bound**2 * length[:, None]
-        cross = 2 * along(u, v)
-        step = np.ones(len(u))
+        step = np.ones(len(length))
         for _ in range(12):
             # As a change, the likelihood keeps its digits when the step is tiny.
             change = np.where(kept, step[:, None] * (cross + step[:, None] * reach), 0)
@@ -105,7 +108,7 @@ class TWF(Method):
 
 @dataclass(frozen=True)
 class MedianTWF(TWF):
-    """TWF with medians for means, which junk in y cannot inflate (Zhang, Chi and Liang 2016)."""
+    """TWF with medians for means, which outliers cannot inflate (Zhang, Chi and Liang 2016)."""
 
     spread: float | None = 12
 

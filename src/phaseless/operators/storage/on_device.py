@@ -1,15 +1,13 @@
-"""An operator whose passes run on a device. Each waits for it once, to hand over the result."""
+"""An operator whose passes run on a device. Its sums come back to the host."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, download
 from phaseless.operators.base import Operator
 from phaseless.operators.subsets import Subsets, in_grains
 from phaseless.operators.wrapper import Wrapper
-from phaseless.runtime.device_array import DeviceArray
 from phaseless.runtime.devices import Device
 from phaseless.runtime.pointwise import Pointwise
 
@@ -17,6 +15,8 @@ _SUBSETS = 4  # a step on fewer rows would be all launches
 
 
 class OnDevice(Wrapper):
+    device: Device
+
     def __init__(self, operator: Operator, device: Device) -> None:
         super().__init__(operator)
         self.device, self.threaded = device, False
@@ -39,34 +39,20 @@ class OnDevice(Wrapper):
     def on(self, device: Device) -> Operator:
         return self
 
-    def placed(self, z: Array) -> Any:
-        return (
-            z
-            if isinstance(z, DeviceArray)
-            else DeviceArray(self.device.upload(z.copy()), self.device)
-        )
-
-    def _staged(self, stage: Pointwise) -> Pointwise:
-        """Its arrays stay on the device from pass to pass."""
-        arrays: dict[str, Any] = {
-            name: DeviceArray(self.device.held(array, None, array.view), self.device)
-            for name, array in stage.arrays.items()
-            if array is not None
-        }
-        return stage._replace(**arrays)
+    def _there(self, array: Array) -> Array:
+        return self.device.upload(array.copy()) if isinstance(array, np.ndarray) else array
 
     def apply(self, z: Array) -> Array:
-        return np.array(self.operator.apply(self.placed(z)), z.dtype)
+        return _back(self.operator.apply(self._there(z)), z)
 
     def backproject(self, u: Array, stage: Pointwise | None) -> tuple[Array, Array]:
-        g, sums = self.operator.backproject(self.placed(u), stage and self._staged(stage))
-        return np.array(g, u.dtype), np.array(sums, float)
+        g, sums = self.operator.backproject(self._there(u), stage and stage.on(self.device))
+        return _back(g, u), sums if stage is None else download(sums).astype(float)
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
-        g, sums = self.operator.sweep(self.placed(z), self._staged(stage))
-        if not isinstance(z, np.ndarray):
-            return g, np.array(sums, float)
-        # In the precision of g, the sums keep the digits that its own rounding has left them.
-        both = np.array(np.concatenate([g.reshape(-1), sums.astype(g.dtype).reshape(-1)]))
-        g = both[: g.size].reshape(g.shape).astype(z.dtype, copy=False)
-        return g, both[g.size :].real.astype(float).reshape(2, -1)
+        g, sums = self.operator.sweep(self._there(z), stage.on(self.device))
+        return _back(g, z), download(sums).astype(float)
+
+
+def _back(result: Array, given: Array) -> Array:
+    return download(result).astype(given.dtype) if isinstance(given, np.ndarray) else result

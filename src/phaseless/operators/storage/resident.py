@@ -2,16 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from phaseless.arrays import Array, abs2, floating, is_single, numeric
+from phaseless.arrays import (
+    Array,
+    abs2,
+    cast,
+    conj,
+    download,
+    dtype_of,
+    floating,
+    is_single,
+    numeric,
+    zeros,
+)
 from phaseless.operators.base import Operator
 from phaseless.operators.storage.on_device import OnDevice
 from phaseless.operators.structure import edge_columns, looks_generic
 from phaseless.runtime.cuda import launches
-from phaseless.runtime.device_array import DeviceArray
 from phaseless.runtime.devices import Device, home_of
 from phaseless.runtime.pointwise import Pointwise
 from phaseless.runtime.threads import split
@@ -24,21 +35,20 @@ class DeviceMatrix(Operator):
 
     grain = 1
 
-    def __init__(self, matrix: DeviceArray) -> None:
-        self.matrix: Any = matrix
-        self.output_shape, self.input_shape = matrix.shape[:1], matrix.shape[1:]
-        self.dtype = matrix.dtype
+    def __init__(self, matrix: Array) -> None:
+        self.matrix, self.dtype = matrix, dtype_of(matrix)
+        self.output_shape, self.input_shape = (matrix.shape[0],), (matrix.shape[1],)
 
     def blocks_for(self, vectors: int, like: Array, rows: slice | None = None) -> Sequence[slice]:
         rows = rows or slice(0, self.shape[0])
-        count = 1 if like.dtype == self.dtype else self.matrix.size // _CONVERTED
+        count = 1 if dtype_of(like) == self.dtype else prod(self.shape) // _CONVERTED
         return split(rows.stop, count, rows.start)
 
     def forward_block(self, z: Array, rows: slice) -> Array:
-        return z @ self.matrix[rows].T
+        return z @ cast(self.matrix[rows, :], dtype_of(z)).T
 
     def adjoint_block(self, u: Array, rows: slice, out: Array) -> None:
-        out += (u.conj() @ self.matrix[rows]).conj()
+        out += conj(conj(u) @ cast(self.matrix[rows, :], dtype_of(u)))
 
     def sweep(self, z: Array, stage: Pointwise) -> tuple[Array, Array]:
         return launches.dense_sweep(stage, self.matrix, z) or super().sweep(z, stage)
@@ -49,9 +59,9 @@ class Resident(OnDevice):
 
     is_matrix = True
 
-    def __init__(self, matrix: DeviceArray) -> None:
-        super().__init__(DeviceMatrix(matrix), matrix.device)
-        self.source: Any = matrix
+    def __init__(self, matrix: Array, device: Device) -> None:
+        super().__init__(DeviceMatrix(matrix), device)
+        self.source = matrix
 
     @staticmethod
     def of(A: Any, device: Device) -> "Resident":
@@ -63,40 +73,41 @@ class Resident(OnDevice):
         kind, home = device.narrowed(kind), home_of(A)
         if home is not None and device in (home, home.in_single):
             A = A.detach().resolve_conj() if hasattr(A, "detach") else A
-            A = device.xp.astype(A, getattr(device.xp, kind.name), copy=False)
+            A = cast(A, kind)
         else:
             A = device.upload(numeric(A, "A").astype(kind, copy=False))
-        resident = Resident(DeviceArray(A, device))
+        resident = Resident(A, device)
         resident.dtype = dtype  # integers are exact, in whatever type they are held
         return resident
 
     def to_matrix(self) -> Array:
-        return np.asarray(self.source).astype(self.dtype, copy=False)
+        return download(self.source).astype(self.dtype, copy=False)
 
     def is_generic(self) -> bool:
-        return looks_generic(np.asarray(edge_columns(self.source)))
+        return looks_generic(download(edge_columns(self.source)))
 
-    def _squares(self) -> Any:
-        double = floating(single=False, is_complex=self.is_complex)
-        for rows in split(self.shape[0], self.source.size // _CONVERTED):
-            yield rows, abs2(self.source[rows].astype(double, copy=False))
+    def _runs(self) -> Sequence[slice]:
+        return split(self.shape[0], prod(self.shape) // _CONVERTED)
+
+    def _squares(self, rows: slice) -> Array:
+        widest = self.device.narrowed(floating(single=False, is_complex=self.is_complex))
+        return abs2(cast(self.source[rows, :], widest))
 
     @cached_property
     def row_energy(self) -> Array:
-        return np.concatenate([np.asarray(part.sum(axis=1), float) for _, part in self._squares()])
+        sums = (self.device.xp.sum(self._squares(rows), axis=1) for rows in self._runs())
+        return np.concatenate([download(part) for part in sums], dtype=float)
 
     def column_energy(self, weight: Array) -> Array:
-        weight = self.per_row(weight)
-        return np.asarray(sum(weight[rows] @ part for rows, part in self._squares()), float)
+        there = self.device.upload(self.per_row(weight).astype(float))
+        return np.sum([download(there[r] @ self._squares(r)) for r in self._runs()], 0, float)
 
     def compact(self, vectors: int) -> tuple[Operator, Array]:
-        if is_single(self.source.dtype):
-            return Resident(self.source), np.ones(1)
-        single, scale = (
-            floating(single=True, is_complex=self.is_complex),
-            self.row_energy.max() ** 0.5,
-        )
-        matrix: Any = np.empty(self.shape, single, like=self.source)
-        for rows in split(self.shape[0], self.source.size // _CONVERTED):
-            matrix[rows] = self.source[rows] / scale
-        return Resident(matrix), np.array([scale])
+        if is_single(dtype_of(self.source)):
+            return Resident(self.source, self.device), np.ones(1)
+        single = floating(single=True, is_complex=self.is_complex)
+        scale = float(self.row_energy.max() ** 0.5)
+        matrix = zeros(self.shape, cast(self.source[:1, :], single))
+        for rows in self._runs():
+            matrix[rows, :] = cast(self.source[rows, :] / scale, single)
+        return Resident(matrix, self.device), np.array([scale])

@@ -50,7 +50,7 @@ __device__ inline Real total(const Real (&table)[WARPS][COUNT], int column) {
   return sum;
 }
 
-__device__ inline void report(const double* own, Sum* sums) {
+__device__ inline void report(const double* own, double* sums) {
   __shared__ double table[WARPS][2];
   add_up(own, table);
   const long long block = blockIdx.x * (long long)gridDim.y + blockIdx.y;
@@ -59,7 +59,7 @@ __device__ inline void report(const double* own, Sum* sums) {
 
 // The same on all the fields u (systems, modes, stop - first). The grid is (systems, strips).
 extern "C" __global__ void __launch_bounds__(THREADS)
-    pointwise(Number<Field>* u, Sum* sums, long long first, long long stop, STAGE) {
+    pointwise(Number<Field>* u, double* sums, long long first, long long stop, STAGE) {
   const long long s = blockIdx.x, count = stop - first;
   double own[2] = {0, 0};
   for (long long i = blockIdx.y * THREADS + threadIdx.x; i < count; i += gridDim.y * THREADS) {
@@ -76,7 +76,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 // of TILE rows in registers. The grid is (1, strips), and each strip has a result of its own.
 extern "C" __global__ void __launch_bounds__(THREADS)
     dense(const Number<Entry>* __restrict__ matrix, const Number<Field>* z, Number<Field>* out,
-          Sum* sums, long long first, long long stop, STAGE) {
+          double* sums, long long first, long long stop, STAGE) {
   __shared__ Field table[WARPS][TILE * FIELD_SIZE], bent[TILE][FIELD_SIZE];
   Number<Field> point[MODES][COLUMNS] = {}, gradient[MODES][COLUMNS] = {};
   double own[2] = {0, 0};

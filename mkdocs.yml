@@ -36,6 +36,7 @@ nav:
       - how-to-matrix.md
       - how-to-frames.md
       - how-to-scan.md
+      - extending.md
       - adding-a-method.md
       - migrating.md
   - Topics:

@@ -35,8 +35,10 @@ def weighted(u: Array, factors: Array) -> Array:
     return u * factors[:, None, :]
 
 
-def squared_norm(problem: Problem) -> Array:
-    """A little more than ‖A‖², by power iterations."""
+def squared_norm(problem: Problem, at: Array) -> Array:
+    """Return a little more than ‖A‖², or than that of a model's derivative `at` some z."""
+    if not problem.is_linear:
+        problem.forward(at)
     stage = Pointwise(None, problem.working(problem.masked(np.ones_like(problem.y))))
     z = problem.random(fixed_rng())
     for _ in range(15):

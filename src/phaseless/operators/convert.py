@@ -21,7 +21,8 @@ def as_operator(A: Any, y_shape: Shape = ()) -> Operator:
     A PyLops operator keeps its own N-dimensional shapes if `y_shape` shows that they are in use.
     """
     if isinstance(A, Operator):
-        if not type(A).forward_block.__module__.startswith("phaseless.") and A.is_linear:
+        homes = (str(block.__module__) for block in (A.forward_block, A.adjoint_block))
+        if A.is_linear and not all(home.startswith("phaseless.") for home in homes):
             check_adjoint(A)  # a subclass of the user's own
         return A
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(A):

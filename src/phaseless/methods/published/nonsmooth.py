@@ -71,7 +71,7 @@ class ProxLinear(_Robust):
 
     def init(self, problem: Problem, z: Array) -> Linearised:
         dual = zeros(problem.y.shape, real(z))
-        return Linearised(z, unknown(z), dual, each(squared_norm(problem), z))
+        return Linearised(z, unknown(z), dual, each(squared_norm(problem, z), z))
 
     def step(self, problem: Problem, state: Linearised, iteration: int) -> Linearised:
         u = problem.forward(state.z)

@@ -112,7 +112,8 @@ def several_starts(candidate: Candidate, systems: Array) -> Candidate:
 
 def _distance(end: _End, other: _End) -> float:
     x, near = end.candidate.guess, other.candidate.guess
-    return float(relative_error(x, near))  # type: ignore[arg-type]
+    assert x is not None and near is not None
+    return float(relative_error(other.candidate.job.operator.nearest_twin(x, near), near.ravel()))
 
 
 def _with_other_parameters(

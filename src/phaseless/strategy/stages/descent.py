@@ -13,6 +13,7 @@ from phaseless.methods.reweighting import minimise_deviance
 from phaseless.strategy.attempt import attempt, conclude
 from phaseless.strategy.candidate import Candidate, Effort
 from phaseless.strategy.driver import advance
+from phaseless.strategy.stages.calibration import needs_a_start, with_start
 from phaseless.strategy.thresholds import LOST
 
 _BRIGHT = 0.95  # the quantile of a batch's contrast that stands for its lit systems
@@ -25,6 +26,8 @@ def has_no_fit(candidate: Candidate) -> bool:
 
 def descend(candidate: Candidate, systems: Array) -> Candidate:
     """Fit the amplitudes and then the noise, from a search's x or else from a start."""
+    if needs_a_start(candidate):
+        candidate = with_start(candidate)
     job, x = candidate.job, candidate.guess
     if x is not None and job.is_joint:
         problem = candidate.pose_jointly(x)

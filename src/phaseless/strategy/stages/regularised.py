@@ -29,6 +29,7 @@ _NEEDLESS = 0.02  # so low a held-out misfit may be exact data, which need no pr
 _LEAST_GAP = 0.02  # of that misfit: the fit's own is taken to be at least so much lower
 _UNEXPLAINED = 0.4  # of the amplitudes' variance: a prediction that leaves more is no evidence
 _FEWEST_HELD = 5
+_DIVERGED = 100  # times the norm of z, which no sound fit adds to it
 _MOST_HELD = 28  # the weight was chosen on them, so more do not make a comparison any surer
 _SOFT = 3  # times the held-out error, which does not see an instrument's soft directions
 
@@ -36,13 +37,13 @@ _SOFT = 3  # times the held-out error, which does not see an instrument's soft d
 class _Path:
     """Fits of one system under the priors. Its z begins with x, in units that are all alike."""
 
-    def __init__(self, job: Job, problem: Problem) -> None:
+    def __init__(self, job: Job, problem: Problem, z: Array) -> None:
         self.job, self.shape = job, job.operator.input_shape
         self.root = prod(self.shape) ** 0.5
         unit = float(np.sqrt(problem.unit[0] * problem.A.columns.mean_square)) / self.root
         priors = job.knowledge.regularisers
         self.priors = [(prior.weight, prior.proximal_map(self.shape, unit)) for prior in priors]
-        self.pace = float(1 / squared_norm(problem)[0])
+        self.pace = float(1 / squared_norm(problem, z)[0])
 
     def fit(self, problem: Problem, z: Array, weight: float, steps: int = _STEPS) -> Array:
         def shrink(z: Array) -> Array:
@@ -59,7 +60,11 @@ class _Path:
             return z
 
         method = Proximal(shrink, self.pace, self.job.assumed.likelihood)
-        return iterate(method, problem, z, np.full(1, 1e-6), steps)["z"]
+        end = iterate(method, problem, z, np.full(1, 1e-6), steps)["z"]
+        if norms(end)[0] < _DIVERGED * (1 + norms(z)[0]):
+            return end
+        self.pace /= 4  # a model that is not linear has grown steeper than it was at the start
+        return z
 
 
 def has_regularisers(candidate: Candidate) -> bool:
@@ -71,16 +76,14 @@ def regularise(candidate: Candidate, systems: Array) -> Candidate:
     job, x = candidate.job, candidate.guess
     if x is not None and job.is_joint:
         problem: Problem = candidate.pose_jointly(x, in_pixels=True)
-        problem.forward(problem.to_z(x))  # the point at which its norm is taken
     else:
         core = job.prepared.core if x is None else job.operator
         problem = candidate.pose(in_pixel_units(core, even_rows=x is None))
     used = problem.masked(np.ones(problem.y.shape, np.float32))
     held = job.rng.permutation(problem.m) < _HELD_OUT * problem.m
     training, testing = (replace(problem, weight=used * flags) for flags in (~held, held))
-    path = _Path(job, problem)
-
     starts = [job.start(training, job.rng) if x is None else problem.to_z(x)]
+    path = _Path(job, problem, starts[0])
     if x is None and not job.start_is_given:
         starts.append(np.ones(problem.shape) / path.root + 0.01 * problem.random(job.rng))
     if problem.is_linear and (candidate.hypothesis.real or not job.start_is_given):

@@ -20,8 +20,8 @@ def rows(options):
     for snr in (30, 45):
         yield f"top 5% of counts clipped, {snr} dB", partial(both, "≤ 0.4 dB", excess, clipped, snr)
     for share, noise, target in ((0.2, "auto", "≥ 95%"), (0.3, "outliers", "≥ 80%")):
-        for kind in JUNK:
-            label = f"{share:.0%} junk, {kind}, noise={noise!r}: error ≤ 1e-5"
+        for kind in OUTLIERS:
+            label = f"{share:.0%} outliers, {kind}, noise={noise!r}: error ≤ 1e-5"
             yield label, partial(both, target, recovered, share, kind, noise)
     for snr in (15, 30, 50):
         yield f"95% intervals cover, Poisson {snr} dB", partial(both, "93 to 97%", coverage, snr)
@@ -72,7 +72,7 @@ def excess(trials, model, snr):
     return f"{10 * np.log10(errors / bounds):+.2f} dB"
 
 
-JUNK = {
+OUTLIERS = {
     "up to 100 × the largest": lambda y, rng: 100 * y.max() * rng.random(len(y)),
     "up to the largest": lambda y, rng: y.max() * rng.random(len(y)),
     "other entries of y": lambda y, rng: rng.permutation(y),
@@ -85,7 +85,7 @@ def recovered(trials, share, kind, noise):
         y = simulate.measure(A, x)
         spoilt = rng.permutation(len(y)) < share * len(y)
         right.append(
-            solve(A, np.where(spoilt, JUNK[kind](y, rng), y), noise=noise).error(x) <= 1e-5
+            solve(A, np.where(spoilt, OUTLIERS[kind](y, rng), y), noise=noise).error(x) <= 1e-5
         )
     return f"{np.mean(right):.1%}"
 

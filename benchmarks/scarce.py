@@ -23,7 +23,7 @@ def rows(options):
     for domain in ("real", "complex"):
         for n in (100, 500):
             for ratio in (1.05, 8):
-                kind = "m = 8n" if ratio == 8 else "5% spare equations"
+                kind = "m = 8n" if ratio == 8 else "5% more equations than unknowns"
                 yield f"hopeless: {domain}, n = {n}, {kind}", partial(hopeless, domain, n, ratio)
 
 

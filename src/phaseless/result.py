@@ -33,7 +33,7 @@ class FittedNoise:
     relative: Any
     background: Any
     outliers: Any
-    """How many measurements were left out as junk."""
+    """How many measurements were left out as outliers."""
     reference: Any
     drift: Array | None
     """The gain of each row, for the whole batch."""
@@ -185,7 +185,7 @@ class Result:
 
     @cached_property
     def used(self) -> Array:
-        """Which entries of y were fitted as they stand: not masked, junk or clipped."""
+        """Which entries of y were fitted as they stand: not masked, clipped or outliers."""
         used = np.ones(self._measurements.values.shape, bool)
         for part in self._measurements.parts():
             chunk = self._measurements.chunk(part)

@@ -61,7 +61,7 @@ def measure(
         background: Light that adds to the intensities, and to their shot noise.
         drift: The relative spread of a gain for each row of A, shared by a batch.
         reference: A field that adds to A x.
-        outliers: The share of y to replace by junk, uniform up to the largest value.
+        outliers: The share of y to replace by outliers, uniform up to the largest value.
         saturation: Where the detector clips.
     """
     if min(gain, read_noise, relative, drift) < 0 or not 0 <= outliers <= 1:

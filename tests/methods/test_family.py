@@ -57,7 +57,7 @@ def test_on_the_rounded_copy_of_a_large_matrix(name, domain, compiled, monkeypat
 
 
 @pytest.mark.parametrize("method", ["median_twf", "prox_linear", methods.Subgradient(decay=0.95)])
-def test_robust_methods_ignore_junk(method, domain):
+def test_robust_methods_ignore_outliers(method, domain):
     A, x, y = gaussian(domain, m=600)
     y[::12] = np.linspace(1, 300, 50) * y.mean()
     assert_recovers(A, y, x, 1e-5, method=method, tol=1e-5)

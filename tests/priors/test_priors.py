@@ -110,7 +110,7 @@ def test_total_variation_in_other_units_with_a_support():
     assert not result.x[~inside].any()
 
 
-def test_a_smoothing_prior_leaves_an_exact_fit_alone_and_does_not_excuse_junk(rng):
+def test_a_smoothing_prior_leaves_an_exact_fit_alone_and_does_not_excuse_outliers(rng):
     A = CodedDiffraction.random((24, 24), 6, rng=0)
     x = simulate.photograph((24, 24))
     assert assert_recovers(A, A.intensity(x), x, prior=TotalVariation()).status is Status.EXACT

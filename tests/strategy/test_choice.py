@@ -82,7 +82,7 @@ def test_nothing_is_fitted_that_is_not_there(domain, rng):
 
 
 @pytest.mark.parametrize("seed", [8, 9, 14, 25])
-def test_junk_does_not_hide_that_x_is_complex(seed):
+def test_outliers_do_not_hide_that_x_is_complex(seed):
     rng = np.random.default_rng(seed)
     A, x = simulate.matrix(480, 60, "binary", rng), 0.25 + simulate.signal(60, rng=rng)
     y = abs(A @ x) ** 2

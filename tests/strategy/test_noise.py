@@ -48,16 +48,16 @@ def test_exact_data_pay_nothing_for_the_noise_model(domain):
 
 @pytest.mark.parametrize("top", [0.2, 1, 1e12])
 @pytest.mark.parametrize(("share", "noise"), [(0.01, "auto"), (0.2, "auto"), (0.3, "outliers")])
-def test_junk_is_found_and_left_out(domain, top, share, noise, rng):
+def test_outliers_are_found_and_left_out(domain, top, share, noise, rng):
     A, x, y = gaussian(domain, m=600, n=60)
-    junk = rng.permutation(len(y)) < share * len(y)
+    wild = rng.permutation(len(y)) < share * len(y)
     result = assert_recovers(
-        A, np.where(junk, top * y.max() * rng.random(len(y)), y), x, noise=noise
+        A, np.where(wild, top * y.max() * rng.random(len(y)), y), x, noise=noise
     )
-    assert np.array_equal(result.used, ~junk)
+    assert np.array_equal(result.used, ~wild)
 
 
-def test_junk_in_noisy_data(domain):
+def test_outliers_in_noisy_data(domain):
     A, x, _ = gaussian(domain, m=600, n=60)
     result = assert_recovers(A, simulate.measure(A, x, gain=0.1, outliers=0.1, rng=4), x, 0.025)
     assert 50 <= result.noise.outliers <= 62

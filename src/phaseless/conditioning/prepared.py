@@ -24,11 +24,11 @@ _MANY = 1 << 20
 
 
 class Prepared(Wrapper):
-    """Frames are made when first asked for."""
+    """The preconditioned systems are made when first asked for."""
 
     def __init__(self, operator: Operator) -> None:
         super().__init__(operator)
-        self._frames: dict[bool, Preconditioned] = {}
+        self._known: dict[bool, Preconditioned] = {}
 
     def apply(self, z: Array) -> Array:
         return self.operator.apply(z)
@@ -86,13 +86,13 @@ class Prepared(Wrapper):
         return written_out and memory.fits(32 * n * n * (1 + self.core.is_complex))
 
     def preconditioned(self, real: bool, vectors: int, white: bool = False) -> Preconditioned:
-        """The frame that solves so many systems soonest; with `white`, a white one if possible."""
+        """Return the form that solves so many systems soonest; with `white`, a whitened one."""
         real = real and self.core.is_complex
-        known = self._frames.get(real)
+        known = self._known.get(real)
         if known is not None and (known.white or not white or not self.can_whiten):
             return known
         scaled = self.embedded(self._build(real, vectors, white))
-        self._frames[real] = replace(scaled, passes=0) if scaled.passes else scaled
+        self._known[real] = replace(scaled, passes=0) if scaled.passes else scaled
         return scaled
 
     def unscaled(self, real: bool, vectors: int) -> Preconditioned:
@@ -103,7 +103,7 @@ class Prepared(Wrapper):
         return self.embedded(scaled)
 
     def embedded(self, scaled: Preconditioned) -> Preconditioned:
-        """A frame of `core`, with columns that lead to the user's x."""
+        """Give a preconditioned `core` the columns that lead to the user's x."""
         return scaled
 
     def coordinates_of(self, x: Array) -> Array:

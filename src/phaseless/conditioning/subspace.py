@@ -15,7 +15,7 @@ from phaseless.operators.rescaled import Rescaled
 
 
 class Within(Prepared):
-    """Its `core` acts on the coordinates of the subspace, and its frames lead back to x."""
+    """Its `core` acts on the coordinates of the subspace, and its columns lead back to x."""
 
     def __init__(self, whole: Prepared, subspace: Columns) -> None:
         super().__init__(whole.operator)

@@ -19,11 +19,13 @@ class _Jacobian:
         self.z = scaled.columns.reduce(np.stack([x.real, x.imag]) if split else x[None])
         self.z = self.z.astype(self.field if x.dtype.kind == "c" else float)
         rows = 1 if scaled.rows is None else scaled.rows
-        self.slope = 2 * self.operator.apply(self.z.astype(self.field)) / rows**2 / variance**0.5
+        self.sensitivity = (
+            2 * self.operator.apply(self.z.astype(self.field)) / rows**2 / variance**0.5
+        )
         self.size = flat_real(self.z[None]).size
         # Unknowns of one size keep the information well conditioned.
-        self.unit = np.sqrt(np.sum(abs(self.slope) ** 2))
-        self.slope /= self.unit
+        self.unit = np.sqrt(np.sum(abs(self.sensitivity) ** 2))
+        self.sensitivity /= self.unit
         self.flat = background * variance**-0.5 / np.linalg.norm(variance**-0.5)
 
     def as_z(self, changes: Array) -> Array:
@@ -31,10 +33,10 @@ class _Jacobian:
 
     def __call__(self, changes: Array) -> Array:
         u = self.operator.apply(self.as_z(changes).astype(self.field))
-        return (u * self.slope.conj()).real.sum(axis=1) + changes[:, -1:] * self.flat
+        return (u * self.sensitivity.conj()).real.sum(axis=1) + changes[:, -1:] * self.flat
 
     def transposed(self, r: Array) -> Array:
-        g = self.operator.apply_adjoint(r[:, None] * self.slope)
+        g = self.operator.apply_adjoint(r[:, None] * self.sensitivity)
         return np.column_stack(
             [flat_real(g if self.z.dtype.kind == "c" else g.real), r @ self.flat]
         )

@@ -44,10 +44,10 @@ def drift_step(problem: Problem, z: Array) -> tuple[Array, float]:
     trust = 1 / (problem.mean(miss * miss) + 1e-32)[:, None]
     terms = trust * modulus * miss
     pull = terms.sum(axis=0)
-    stiffness = (trust * modulus**2 * (miss != 0)).sum(axis=0) + TINY
-    alone = (terms * terms).sum(axis=0) / stiffness
-    excess = (np.sum(pull * pull / stiffness) - alone.sum()) / np.sqrt(2 * alone @ alone + TINY)
-    return np.maximum(1 + pull / stiffness, 0.05) ** 2, float(excess)
+    curvature = (trust * modulus**2 * (miss != 0)).sum(axis=0) + TINY
+    alone = (terms * terms).sum(axis=0) / curvature
+    excess = (np.sum(pull * pull / curvature) - alone.sum()) / np.sqrt(2 * alone @ alone + TINY)
+    return np.maximum(1 + pull / curvature, 0.05) ** 2, float(excess)
 
 
 def independent_systems(z: Array) -> float:

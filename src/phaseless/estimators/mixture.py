@@ -98,5 +98,7 @@ def _maximised(X: Array, inverse: Array, y: Array, line: Array, max_iter: int) -
         if likelihood - earlier < 1e-4 / len(y) or step == max_iter:
             break
         earlier = likelihood
-    spare = len(y) - X.shape[1]
-    return _Fit(likelihood, line, noise * np.sqrt(len(y) / spare if spare > 0 else 1), weight, step)
+    freedom = len(y) - X.shape[1]
+    return _Fit(
+        likelihood, line, noise * np.sqrt(len(y) / freedom if freedom > 0 else 1), weight, step
+    )

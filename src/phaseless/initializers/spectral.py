@@ -100,7 +100,7 @@ class Weighted(Orthogonal):
 
 @dataclass(frozen=True)
 class Null:
-    """The direction that the darkest rows see least (Duchi and Ruan 2019); bright junk is moot."""
+    """The direction that the darkest rows see least (Duchi and Ruan 2019); outliers are bright."""
 
     darkest: float = 0.5
     """The rows up to this multiple of ‖x‖², which is taken from the median of y."""

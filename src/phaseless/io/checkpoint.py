@@ -21,6 +21,7 @@ from phaseless.jobs.job import GivenStart, Job
 from phaseless.jobs.solutions import Hypothesis, Solutions
 from phaseless.problems.linear import Problem
 from phaseless.result import Result
+from phaseless.strategy.record import clipped, with_positive_sum
 
 _RUNNING = "running.npz"
 _EVERY = 2.0  # seconds
@@ -124,6 +125,8 @@ class Checkpoint:
                 "Name another folder, or delete this one."
             )
         solutions = result._solutions
+        if "option_marks" not in arrays and path.name != _RUNNING:
+            _finish(self.job, solutions)
         if fitted := {name: arrays[f"instrument_{name}"] for name in self.job.refine}:
             solutions.operator = self.job.operator.with_fitted(fitted)
         return systems, solutions
@@ -151,6 +154,19 @@ class Checkpoint:
             10 * _SINGLE,
         ):
             yield "prior"
+
+
+def _finish(job: Job, part: Solutions) -> None:
+    """Migrate a part of 0.1.0, which fixed the global phase and the sign only after storing it."""
+    if job.method is None:
+        reference = np.zeros_like(part.x[..., :1]) if part.x.ndim == 3 else part.reference[:, None]
+        whole = with_positive_sum(job, np.append(part.x, reference, axis=-1), part.x.shape[-1])
+        part.x, part.reference = whole[..., :-1], whole.reshape(len(whole), -1)[:, -1]
+    if job.domain == "nonnegative":
+        part.x, wrong, moved = clipped(job, part.x, part.error)
+        none = np.zeros(np.count_nonzero(wrong), bool)
+        negative = {"negative": moved[wrong]} if wrong.any() else {}
+        part.conclude(wrong, Evidence(~none, none, part.error[wrong], findings=negative))
 
 
 def _agree(kept: Any, mark: Array, closeness: float) -> bool:

@@ -8,7 +8,7 @@ from phaseless.errors import InputError, choose
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """y_i = drift_i · |a_i x + reference|² + background + noise, or else junk.
+    """y_i = drift_i · |a_i x + reference|² + background + noise, or else an outlier.
 
     At a mean of μ, the noise has the variance (read_noise² + gain · μ + (relative · μ)²) / weights.
     A parameter that is None is found from the data; 0 or False rules its term out.

@@ -112,8 +112,8 @@ class Law:
 def find_law(problem: Problem, sample: Strip, pull: Array | None, assumed: Assumptions) -> Law:
     noise, kept, zeros = assumed.noise, sample.kept, np.zeros(len(sample.y))
     unknowns = problem.unknowns * sample.y.shape[1] / problem.m
-    spare = np.maximum(sample.count - unknowns, 0.5)
-    blur = total(sample.miss * kept, sample.miss) / spare * np.minimum(unknowns / spare, 1)
+    freedom = np.maximum(sample.count - unknowns, 0.5)
+    blur = total(sample.miss * kept, sample.miss) / freedom * np.minimum(unknowns / freedom, 1)
     floor = _DARK_FLOOR * problem.parts * blur / np.mean(sample.exposure) + 1e-12
     # Unless it is ruled out, the constant term covers the shot noise of any flat light.
     lift = sample.background
@@ -122,34 +122,34 @@ def find_law(problem: Problem, sample: Strip, pull: Array | None, assumed: Assum
     law = Law(lift, floor, zeros, zeros, zeros, zeros + np.inf, zeros)
 
     if pull is None:
-        freedom = kept * each(spare / np.maximum(sample.count, 1), kept)
+        shares = kept * each(freedom / np.maximum(sample.count, 1), kept)
     else:
         pull = 4 * sample.power * pull * kept
-        freedom = kept / (1 + each(field_variance(pull, unknowns), kept) * pull)
+        shares = kept / (1 + each(field_variance(pull, unknowns), kept) * pull)
     allowed = allowed_shapes(noise, problem.unit)
     law.shape, law.weighting = best_shapes(
-        law.level(sample), sample.squares * kept, freedom, allowed
+        law.level(sample), sample.squares * kept, shares, allowed
     )
     # A quadratic term that nobody stated is mostly an imperfect A. That is no independent noise,
     # and weights made for it would give up the brightest measurements.
     if noise.relative or (law.shape == law.weighting).all():
         law.weighting = law.shape
     inverse = law.inverse(law.shape, sample)
-    law.scale = total(sample.squares * inverse, kept) / spare + TINY
+    law.scale = total(sample.squares * inverse, kept) / freedom + TINY
     weight = law.inverse(law.weighting, sample) * kept
     weight *= 1 if sample.confidence is None else sample.confidence
     law.curvature = 4 * total(weight, sample.mean * sample.exposure) / (sample.count + 1) + 1e-30
 
     if noise.outliers is not False:
-        # Junk inflates a mean square, and so hides. The upper quartile of χ² is at 1.32.
+        # Outliers inflate a mean square, and so hide. The upper quartile of χ² is at 1.32.
         standard = np.where(kept, sample.squares * inverse, np.inf)
         quartile = np.sort(standard, axis=1)[
             np.arange(len(kept)), (0.75 * sample.count).astype(int)
         ]
-        robust = quartile / 1.32 * sample.count / spare * (1 + 6 / np.sqrt(spare))
+        robust = quartile / 1.32 * sample.count / freedom * (1 + 6 / np.sqrt(freedom))
         counts = np.count_nonzero(sample.y, axis=1) < 0.9 * sample.count  # too few to be Gaussian
         scale = np.where(counts, law.scale, np.minimum(law.scale, robust))
-        # The more junk there is, the less surprise a residual needs to be more of it.
+        # The more outliers there are, the less surprising a residual need be to count as one.
         rarity = 1 / (sample.outlier.mean(axis=1) + 1 / problem.m)
         law.outlier_bound = np.minimum((2 * np.log(rarity) + 8) * scale, 1e37)
         room = total(sample.counted)

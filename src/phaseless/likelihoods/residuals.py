@@ -50,17 +50,29 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
             active = trusted + inverse * strip.censored * ~flagged
         weight[:, columns] = active * (strip.exposure**2 / each(law.curvature, active))
         tilted, root = trusted * strip.mean, strip.root * kept
-        junk = np.zeros(k)
+        disowned = np.zeros(k)
         if strip.outlier.any():
-            junk = total(np.log(4 * (abs(strip.gap) + 1)), strip.outlier)
+            disowned = total(np.log(4 * (abs(strip.gap) + 1)), strip.outlier)
         return [
-            *(strip.count, squares, weighted, total(strip.miss * kept, strip.miss), junk),
+            *(strip.count, squares, weighted, total(strip.miss * kept, strip.miss), disowned),
             *(total(root, root), total(root), total(trusted), total(trusted, strip.gap)),
             *(total(tilted), total(tilted, strip.mean)),
         ]
 
     sums = np.sum(for_each(tally, split_evenly(m, k * m // _STRIP)), axis=0)
-    count, squares, weighted, missed, junk, energy, roots, trust, leaning, tilt, tilt_squared = sums
+    (
+        count,
+        squares,
+        weighted,
+        missed,
+        disowned,
+        energy,
+        roots,
+        trust,
+        leaning,
+        tilt,
+        tilt_squared,
+    ) = sums
     freedom, some = np.maximum(count - problem.unknowns, 0.5), np.maximum(count, 1)
     scale, unit_variance = squares / freedom + TINY, weighted / freedom + TINY
 
@@ -78,7 +90,7 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
     inverse, drawn = law.inverse(law.shape, sample), np.maximum(sample.count, 1)
     entropy = np.log(2 * np.pi * np.e * scale) - total(np.log(inverse), sample.kept) / drawn
     lost = np.count_nonzero(at.outlier, axis=1) if at.outlier.any() else 0
-    score = (count * entropy / 2 + junk + lost * np.log(m / (lost + 1))) / (some + lost)
+    score = (count * entropy / 2 + disowned + lost * np.log(m / (lost + 1))) / (some + lost)
     standard = sample.squares * inverse * sample.kept / each(np.maximum(law.scale, 1e-37), inverse)
     standard = np.minimum(standard, 1e4)
     kurtosis = total(standard, standard) * drawn / (total(standard) ** 2 + TINY)

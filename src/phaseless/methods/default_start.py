@@ -30,8 +30,8 @@ def default_start(problem: Problem, rng: np.random.Generator) -> Array:
 
 
 def by_messages(problem: Problem, z: Array, boldness: float = 1) -> Array:
-    spare = max(problem.used.min() - problem.unknowns, 1)
-    steps, goal = int(np.clip(60 * problem.unknowns / spare, 40, 400)), np.full(len(z), 1e-3)
+    freedom = max(problem.used.min() - problem.unknowns, 1)
+    steps, goal = int(np.clip(60 * problem.unknowns / freedom, 40, 400)), np.full(len(z), 1e-3)
     return np.nan_to_num(iterate(VAMP(boldness=boldness), problem, z, goal, steps)["z"])
 
 

@@ -77,8 +77,8 @@ def _descend(
         sums = stage.apply(u.reshape(1, 1, -1), slice(0, u.size))
         g = np.vecmat(u, matrices).conj()
         g = g if vector.dtype.kind == "c" else g.real
-        slopes = root * (g @ U.conj().T), levers * (b.conj().T @ g)
-        return np.concatenate(slopes, axis=None).reshape(vector.shape), sums
+        gradients = root * (g @ U.conj().T), levers * (b.conj().T @ g)
+        return np.concatenate(gradients, axis=None).reshape(vector.shape), sums
 
     vector, method = np.zeros((1, 1, cut + basis.size)), LBFGS(memory=8, slack=1e-5, sweep=sweep)
     end = iterate(

@@ -1,4 +1,4 @@
-"""A search that a large share of junk in y cannot lead astray."""
+"""A search that a large share of outliers in y cannot lead astray."""
 
 from dataclasses import replace
 from functools import partial
@@ -21,7 +21,7 @@ def robust_search(
 ) -> tuple[Descent, Array]:
     """Minimise a Cauchy loss of amplitudes whose width follows the residual down.
 
-    The start ignores the entries above the quantile `brightest`: junk is rarely dark.
+    The start ignores the entries above the quantile `brightest`: outliers are rarely dark.
     Returns the estimate, and the entries that it disowns.
     """
     level = problem.quantile(problem.y, brightest / 2) / problem.median_intensity

@@ -263,7 +263,7 @@ class Operator(Model):
         return np.broadcast_to(energy, self.shape[1])
 
     def is_generic(self) -> bool:
-        """Whether rows are so unrelated that spare equations make an exact fit unique."""
+        """Whether rows are so unrelated that more equations than unknowns fix an exact fit."""
         return False
 
     def in_own_basis(self) -> tuple["Operator", "Fourier | None"]:

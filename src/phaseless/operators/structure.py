@@ -16,7 +16,7 @@ def edge_columns(matrix: Array, few: int = EDGE) -> Array:
 
 
 def looks_generic(matrix: Array) -> bool:
-    """Whether rows are so unrelated that spare equations make an exact fit unique."""
+    """Whether rows are so unrelated that more equations than unknowns fix an exact fit."""
     first = matrix[0]
     varied = len(set(abs(first[:8].real.astype(float)).tolist())) == 8
     sample = edge_columns(matrix, 4 if varied else EDGE)

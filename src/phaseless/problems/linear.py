@@ -149,7 +149,7 @@ class Problem:
 
     @property
     def is_scarce(self) -> bool:
-        """Whether so few equations are spare that descent often ends in a local minimum."""
+        """Whether equations are so few that descent often ends in a local minimum."""
         return bool(self.used.min() < (3.5 if self.parts == 1 else 1.95) * self.unknowns)
 
     @cached_property

@@ -105,7 +105,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
                 own = (real(0), real(0), real(0))
                 if parameters is not None:
                     own = (real(parameters[s, 0]), real(parameters[s, 1]), real(parameters[s, 2]))
-                loss = slope = 0.0
+                loss = derivative = 0.0
                 for i in range(count):
                     at = max(top, 0) + i  # provably not negative, so the loop vectorises
                     gain = real(1) if scale is None else real(scale[at])
@@ -126,7 +126,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
                         share = real(0) if censored[s, at] & (misfit >= 0) else share
                     factor *= share
                     loss += share * misfit * misfit
-                    slope += factor * extra
+                    derivative += factor * extra
                     for mode in range(modes):
                         for part in range(parts):
                             if matrix is None:
@@ -138,7 +138,7 @@ def _sweep_kernel(rule: Rule, modes: int, parts: int) -> Callable[..., Any]:
                                 field += offset[s, mode, at * parts + part]
                             u[place] = gain * factor * field
                 sums[0, s] += loss
-                sums[1, s] += slope
+                sums[1, s] += derivative
             if matrix is not None:
                 _backproject(matrix, top, u, out)
         return sums

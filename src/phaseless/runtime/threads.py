@@ -19,7 +19,7 @@ from phaseless.runtime import blas
 T = TypeVar("T")
 R = TypeVar("R")
 _CPUS = os.cpu_count() or 1
-_NAME = "phaseless-lane"
+_NAME = "phaseless-thread"
 allowed: ContextVar[int | None] = ContextVar("allowed", default=None)  # in place of BLAS's count
 
 
@@ -63,7 +63,7 @@ class _Cores:
 
 
 class _Worker(threading.local):
-    busy = False  # work inside a lane stays in it
+    busy = False  # work inside one of these threads starts no others
 
 
 _cores, _worker = _Cores(), _Worker()

@@ -65,8 +65,6 @@ class Candidate:
     fitted: tuple[Problem, Fit] | None = None
     may_retry: Any = True
     """For each system, whether other starts could find a better fit."""
-    white: bool = False
-    """The descent is to work in whitened coordinates, whatever they cost."""
 
     findings: Mapping[str, Array] = field(default_factory=dict)
     """By their keys in `verdict.FINDINGS`: the error that each adds, or NaN where it is absent."""
@@ -126,7 +124,7 @@ class Candidate:
         job, hypothesis = self.job, self.hypothesis
         if scaled is None:
             vectors = (1 if job.one_by_one else job.measurements.systems) * hypothesis.modes(job)
-            scaled = self.prepared.preconditioned(hypothesis.real, vectors, self.white)
+            scaled = self.prepared.preconditioned(hypothesis.real, vectors)
         if hypothesis.drift is not None:
             rows = 1 if scaled.rows is None else scaled.rows
             scaled = replace(scaled, rows=rows / hypothesis.drift**0.5)

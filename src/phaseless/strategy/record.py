@@ -32,11 +32,12 @@ def record(
             model, x = model.fix_gauge(x.reshape(model.input_shape), job.refine)
             x = x.reshape(1, -1)
             solutions.operator = model.with_fitted({k: model.parameters[k] for k in job.refine})
-        x = _with_positive_sum(job, x, n)
+        x = with_positive_sum(job, x, n)
     for finding, added in job.findings.items():
         candidate = candidate.noting(finding, ~fit.exact if finding == "mixup" else True, added)
     if job.domain == "nonnegative":
-        candidate, x = _clipped(candidate, x)
+        x, *negative = clipped(job, x, candidate.error)
+        candidate = candidate.noting("negative", *negative)
     if "dark" in candidate.findings:
         x[candidate.found("dark")] = 0
     solutions.set_x(systems, x[..., :n])
@@ -72,23 +73,20 @@ def record(
     candidate.budget.book(solutions.iterations, solutions.passes)
 
 
-def _with_positive_sum(job: Job, x: Array, n: int) -> Array:
+def with_positive_sum(job: Job, x: Array, n: int) -> Array:
     """Fix the global phase. At a chance one, the picture of x may wrap at ±π or be negative."""
     if job.start_sets_phase or job.knowledge.may_set_phase or not job.operator.is_linear:
         return x
     return x * phase_of(x[..., :n].sum(axis=-1, keepdims=True)).conj() + 0  # the angle of −0 is π
 
 
-def _clipped(candidate: Candidate, x: Array) -> tuple[Candidate, Array]:
-    """Project onto x ≥ 0, which can only bring x closer to a truth that lies there."""
-    x = (
-        x * np.where(x.sum(axis=1, keepdims=True) < 0, -1, 1)
-        if candidate.job.operator.is_linear
-        else x
-    )
+def clipped(job: Job, x: Array, error: Array) -> tuple[Array, Array, Array]:
+    """Project onto x ≥ 0. Also flag the systems that this moves beyond their error, and how far."""
+    if job.operator.is_linear:
+        x = x * np.where(x.sum(axis=1, keepdims=True) < 0, -1, 1)
     moved = norms(np.minimum(x, 0)) / (norms(x) + TINY)
-    wrong = moved > _BEYOND_ERROR * np.maximum(candidate.error, candidate.job.assumed.tol)
-    return candidate.noting("negative", wrong, moved), np.maximum(x, 0)
+    wrong = moved > _BEYOND_ERROR * np.maximum(error, job.assumed.tol)
+    return np.maximum(x, 0), wrong, moved
 
 
 def record_darkness(job: Job, solutions: Solutions) -> None:

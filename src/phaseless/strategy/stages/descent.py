@@ -7,12 +7,10 @@ import numpy as np
 from phaseless.arrays import Array
 from phaseless.data.alignment import mode_distance
 from phaseless.diagnostics.darkness import looks_like_noise
-from phaseless.initializers.simple import starting_at
 from phaseless.methods.descent import Descent
 from phaseless.methods.reweighting import minimise_deviance
 from phaseless.strategy.attempt import attempt, conclude
-from phaseless.strategy.candidate import Candidate, Effort
-from phaseless.strategy.driver import advance
+from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.stages.calibration import needs_a_start, with_start
 from phaseless.strategy.thresholds import LOST
 
@@ -43,18 +41,6 @@ def descend(candidate: Candidate, systems: Array) -> Candidate:
         dark[lost] = dim & looks_like_noise(candidate.chunk, lost)
     may_retry = (fit.freedom > 0) & ~dark & (problem.is_linear and not job.assumed.instrument)
     return replace(candidate, fitted=(problem, fit), may_retry=may_retry).noting("dark", dark)
-
-
-def may_gain_by_whitening(candidate: Candidate) -> Array | bool:
-    is_white = candidate.white or candidate.problem.A.white
-    return not is_white and candidate.prepared.can_whiten and candidate.doubtful
-
-
-def whiten(candidate: Candidate, systems: Array) -> Candidate:
-    """Go on from the estimates in whitened coordinates, with the likely retries once more."""
-    start, kept = starting_at(np.nan_to_num(candidate.x)), {"remarks", "searched"}
-    again = candidate.afresh(start, white=True, **{name: getattr(candidate, name) for name in kept})
-    return advance(again, Effort.LIKELY)
 
 
 def has_own_likelihood(candidate: Candidate) -> Array | bool:

@@ -202,13 +202,6 @@ def has_a_faint_mode(candidate: Candidate) -> Array | bool:
     return ~candidate.fit.exact & (sizes[:, -1] < _FAINT * sizes[:, 0])
 
 
-def drop_weakest_mode(candidate: Candidate, systems: Array) -> Candidate:
-    """A mode that should vanish does so only slowly. Once it is zero, it stays zero."""
-    return candidate.retried(
-        systems, lambda part, old, assumed, rng: attempt(part, without_weakest(old.z), assumed)
-    )
-
-
 def may_lack_a_mode(candidate: Candidate) -> Array | bool:
     if candidate.problem.modes == 1:
         return False

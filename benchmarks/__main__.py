@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 import phaseless
 
 TABLES = ("speed", "measured", "paper", "noise", "verdict", "scarce", "methods", "instruments")
-TABLES += ("specialists", "structure", "scale", "gpu", "files", "survey", "stages")
+TABLES += ("specialists", "structure", "scale", "gpu", "files", "survey", "stages", "census")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

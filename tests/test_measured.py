@@ -41,7 +41,6 @@ def test_focus_stack():
     [
         (instruments.cell, {}, 0.89),
         (instruments.cell, {"refine": ["shifts"]}, 0.93),
-        (instruments.blood, {}, 0.88),
         (instruments.blood, {"refine": ["pupil"]}, 0.88),
         (instruments.star, {}, 0.94),
         (instruments.star, {"probe_known": False}, 0.94),
@@ -50,3 +49,10 @@ def test_focus_stack():
 def test_instruments(score, options, least):
     r, result, _ = score(**options)
     assert r >= least and result.converged
+
+
+def test_a_blood_smear_whose_phase_wanders_by_whole_turns_is_not_converged():
+    with warnings.catch_warnings(action="ignore"):
+        r, result, _ = instruments.blood()
+    flatness = abs(np.sign(result.x[64:-64, 64:-64]).mean())
+    assert r >= 0.88 and (flatness > 0.8 or not result.converged)

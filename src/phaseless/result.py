@@ -14,6 +14,7 @@ from phaseless.data.layout import Layout
 from phaseless.data.measurements import Measurements
 from phaseless.diagnostics.bounds import fitted_error_bars
 from phaseless.diagnostics.message import compose
+from phaseless.diagnostics.rings import Resolution
 from phaseless.errors import InputError
 from phaseless.jobs.job import Job
 from phaseless.jobs.solutions import Solutions
@@ -54,7 +55,7 @@ class Result:
     passes: Any
     """Pairs of A and Aᴴ, with the start, retries and checks."""
     seen: Array
-    """Which entries of one x the measurements reach."""
+    """Which entries of one x the measurements reach; in a scan, those that are well lit."""
     noise: FittedNoise
     message: str
     history: Array
@@ -67,6 +68,7 @@ class Result:
     _layout: Layout
     _data: Measurements | None = None
     _home: Device | None = None
+    _options: dict[str, Any] | None = None  # what a solve of like data would be told
 
     @staticmethod
     def of(job: Job, solutions: Solutions, home: Device | None) -> "Result":
@@ -196,6 +198,15 @@ class Result:
         for entries in self._solutions.outlier_places:
             used[entries] = False
         return self._like_y(used)
+
+    @cached_property
+    def resolution(self) -> Resolution:
+        """For a picture, the finest period that the data support. Finding it takes two solves."""
+        from phaseless.studies.halves import find_resolution
+
+        known = self._measurements.background
+        options = (self._options or {}) | ({} if known is None else {"background": known})
+        return find_resolution(self._on_host, options)
 
     def error_bars(self) -> Array:
         """The standard deviation of each entry of x, from the Fisher information.

@@ -114,7 +114,8 @@ def solve(
             record_darkness(job, solutions)
         if out is not None:
             solutions.keep_in(stream.finish(solutions.file), job.measurements.layout)
-        result = Result.of(job, solutions, home_of(y, A))
+        known = {"prior": prior, "domain": domain, "tol": job.assumed.tol, "progress": False}
+        result = replace(Result.of(job, solutions, home_of(y, A)), _options=known)
         if out is not None:
             result = replace(result, x=solutions.file)
     if not np.all(result.converged | (result.status == Status.NO_SIGNAL)):

@@ -55,6 +55,11 @@ class Prepared(Wrapper):
         return self.core.is_generic()
 
     @cached_property
+    def hides_phase(self) -> bool:
+        """Whether A is real and has a mean, so that the phase of x barely changes y."""
+        return not self.core.is_complex and self.core.has_mean()
+
+    @cached_property
     def linked(self) -> bool:
         return self.generic or self.core.is_linked()
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from phaseless.arrays import Array, is_single, numeric
 from phaseless.data.clipping import find_clipping
+from phaseless.data.defects import odd_frames, stuck_pixels
 from phaseless.data.layout import Layout, placement
 from phaseless.errors import InputError
 from phaseless.runtime import memory
@@ -67,7 +68,11 @@ class Measurements:
         else:
             self.values = self.layout.stack(np.asarray(values))
         self.systems, self.m = self.values.shape
-        self.frames = operator.output_shape[0] if len(operator.output_shape) > 1 else 1
+        has_frames = len(operator.output_shape) > 1 and operator.is_camera
+        self.frames = operator.output_shape[0] if has_frames else 1
+        self.output_shape, self.alike = operator.output_shape, operator.frames_alike()
+        self.odd_frames: set[int] = set()
+        self.stuck_pixels: set[tuple[int, ...]] = set()
         self.masks = [] if mask is None else [self._spread(_flags(mask), "mask")]
         if np.ma.is_masked(y):
             self.masks.append(self._spread(~y.mask, "y"))
@@ -97,9 +102,13 @@ class Measurements:
             used = self._leave_out(used, ~np.isfinite(y), systems, "NaN or infinite")
         if used is not None:
             y[~used] = 0
+        if self.frames > 2 and (stuck := self._stuck(y, used)) is not None:
+            used, y[stuck] = self._leave_out(used, stuck, systems, "stuck or in gaps"), 0
         used, censored = self._clipping(y, used, systems)
         if self.dead_rows is not None or self.frames > 2:
             used = self._leave_out(used, self._dead(y), systems, "in empty frames")
+        if self.alike is not None:
+            used = self._leave_out(used, self._odd(y, used, self.alike), systems, "in odd frames")
         if self.amplitudes:
             y *= abs(y)
         pedestal = None if self.background is None else self._pick(self.background, systems)
@@ -200,9 +209,31 @@ class Measurements:
         y[censored] = ceiling
         return used, censored
 
+    def _stuck(self, y: Array, used: Array | None) -> Array | None:
+        """The rows of a single picture stand in for frames, and so do its columns."""
+        shape, flags = (len(y), *self.output_shape), None
+        for axis in (1, 2) if len(shape) == 3 and shape[2] > 2 else (1,):
+            frames = y.reshape(shape).swapaxes(1, axis)
+            for k in np.flatnonzero((frames[:, 0] == frames[:, 1]).reshape(len(y), -1).any(axis=1)):
+                own = None if used is None else used.reshape(shape).swapaxes(1, axis)[k]
+                if (stuck := stuck_pixels(frames[k], own)) is not None:
+                    flags = np.zeros(shape, bool) if flags is None else flags
+                    flags.swapaxes(1, axis)[k, :, stuck] = True
+                    if len(shape) > 3:
+                        self.stuck_pixels.update(map(tuple, np.argwhere(stuck).tolist()))
+        return None if flags is None else flags.reshape(y.shape)
+
+    def _odd(self, y: Array, used: Array | None, alike: Array) -> Array | None:
+        shape = len(y), len(alike), -1
+        flags = [None] * len(y) if used is None else used.reshape(shape)
+        pairs = zip(y.reshape(shape), flags, strict=True)
+        odd = np.array([odd_frames(frames, own, alike) for frames, own in pairs])
+        self.odd_frames.update(np.flatnonzero(odd.any(axis=0)).tolist())
+        return np.repeat(odd, self.m // odd.shape[1], axis=1) if odd.any() else None
+
     def _dead_rows(self) -> Array | None:
         """Rows at which a batch is dark throughout, where its other rows hardly ever are."""
-        if self.systems < 8 or self.frames > 1:
+        if self.systems < 8 or len(self.output_shape) > 1:
             return None
         sample = self.values[:: max(1, self.systems // 64)]
         dark: Any = ~sample.any(axis=0)

@@ -1,58 +1,52 @@
-"""What happened and what to try next, in words."""
+"""The verdict in words: the status, the one thing to try, and what was found."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from phaseless.arrays import Array
 from phaseless.diagnostics.verdict import Status
 
 if TYPE_CHECKING:
     from phaseless.jobs.job import Job
     from phaseless.jobs.solutions import Solutions
 
-_ADVICE = {
-    "dependent": "The columns of A are not independent, so a part of x is not determined: "
-    "add other rows, or remove the repeated columns.",
-    "unlinked": "x falls into parts that no row of A sees together, so their relative phase is "
-    "lost: add rows that span the parts.",
-    "many": "In one dimension, many x have this Fourier modulus: add a mask, or a reference.",
-    "lost": "No two searches ended in the same place. A guess as init, a tighter support or "
-    "domain='nonnegative' would help.",
-    "unfounded": "With the freedom that the prior leaves, a wrong x could fit as well as this: "
-    "add measurements, or check that x is as the prior says.",
-    "rival": "A different x fits as well, as happens with repeated rows or a plain Fourier "
-    "transform: add measurements of another kind.",
-    "symmetric": "Different starts end at different x that fit alike, so the model has a symmetry, "
-    "such as a shift, or a parameter that trades with x. This x is one of them.",
-    "misfit": "The residual is far above the noise, so the model is off: check the calibration "
-    "of A. The error estimate allows for that.",
-    "slow": "The fit was still improving, but very slowly: this geometry hardly senses a part of "
-    "x, usually its coarsest phase. Add larger distances, or more overlap.",
-    "loose": "x still moves while the fit hardly changes, so the data do not pin all of it down. "
-    "That is usually its coarsest phase, or its dim rim; fine detail is then better than the "
-    "error estimate says.",
-    "patchy": "The fit is close but for a few places, which is the mark of a local minimum: a "
-    "patch of x, often at its rim, is wrong. Give another init, or add overlap.",
-    "negative": "The best real x has negative entries beyond its error: try domain='real'.",
+_MOST_LISTED = 5  # frames or pixels
+_FAILURES = {
+    "dependent": "Remove the repeated columns of A, or add rows: they are not independent.",
+    "unlinked": "Add rows that span the parts of x: no row of A ties their phases together.",
+    "many": "Add a mask or a reference: in one dimension, many x have this Fourier modulus.",
+    "negative": "Try domain='real': the best real x has negative entries beyond its error.",
+    "symmetric": "Fix the symmetry of the model, such as a shift, if x must be unique. "
+    "This x is one of several that fit alike.",
+    "parts": "Solve the parts of x one by one: only zeros, such as a pause, lie between them, so "
+    "their relative phase is lost.",
+    "rival": "Add measurements of another kind: a different x fits as well.",
+    "unpredicted": "{advice} This x predicts the frames little better than a blank picture does.",
+    "lost": "{advice} No two searches ended in the same place.",
+    "unfounded": "Add measurements, or check that x is as the prior says: a wrong x could fit too.",
+    "patchy": "Give another init: the fit misses only in a few places, as a local minimum does.",
+    "slow": "Add frames of another kind, or raise tol: these barely sense a part of x.",
 }
+"""What to try for the findings that deny convergence, the most basic first."""
+_DOUBTS = {
+    "unsuited": "Relax the prior or the domain: the data show a part of x that it rules out.",
+    "loose": "Add frames of another kind: an x with another coarse phase fits as well.",
+    "misfit": "Check the calibration of A: the residual is no noise, so the model is off.",
+    "imperfect": "{advice} The model is off.",
+    "raster": "Jitter the positions: on an exact raster, x loses its own part of that period.",
+    "moving": "Add frames of another kind: x still moves while the fit hardly changes.",
+}
+"""What to try for the findings that widen the error estimate."""
+_NO_NOISE = {"unpredicted", "imperfect", "misfit", "unsuited"}  # the residual is then mostly misfit
 
 
 def compose(job: "Job", solutions: "Solutions") -> str:
     counts = Counter(solutions.status.tolist())
-    parts = [
-        _headline(solutions, counts),
-        *_causes(job, solutions, counts),
-        *(
-            text
-            for key, text in _ADVICE.items()
-            if key in solutions.findings and not solutions.mixup
-        ),
-        *_remarks(job, solutions),
-    ]
-    return " ".join(parts)
+    advice = next(_advice(job, solutions, counts), "").replace("{advice}", job.operator.advice)
+    parts = _headline(solutions, counts), advice, *_remarks(job, solutions), job.operator.convention
+    return " ".join(filter(None, parts))
 
 
 def _headline(solutions: "Solutions", counts: Counter[Status]) -> str:
@@ -62,51 +56,47 @@ def _headline(solutions: "Solutions", counts: Counter[Status]) -> str:
     return f"{solutions.status[0].value.capitalize()}."
 
 
-def _causes(job: "Job", solutions: "Solutions", counts: Counter[Status]) -> Iterator[str]:
+def _advice(job: "Job", solutions: "Solutions", counts: Counter[Status]) -> Iterator[str]:
+    """Yield the things to try, the most promising first."""
+    found = solutions.findings
     if solutions.mixup:
-        yield f"The data fit far better if {solutions.mixup}."
-        return
+        yield f"It looks as if {solutions.mixup}."
     if counts[Status.MAX_ITER]:
-        yield (
-            "The solve was stopped, by the callback or by Ctrl-C."
-            if job.monitor.stopped
-            else "Raise max_iter."
-        )
-    if {"slow", "patchy", "lost", "unfounded", "many"} & solutions.findings or not (
-        counts[Status.STALLED] or counts[Status.AMBIGUOUS]
-    ):
-        return
+        stopped = "The solve was stopped, by the callback or by Ctrl-C."
+        yield stopped if job.monitor.stopped else "Raise max_iter."
+    failed = bool(counts[Status.STALLED] or counts[Status.AMBIGUOUS])
+    if failed and not found & {"many", "unfounded", "lost", "parts", "symmetric", "negative"}:
+        yield from _too_few(job, solutions)
+    if failed:
+        yield from (text for key, text in _FAILURES.items() if key in found)
+    if counts[Status.STALLED]:
+        yield from _after_a_stall(job, solutions)
+    yield from (text for key, text in _DOUBTS.items() if key in found)
+    if "hidden" in found and not solutions.hypothesis.rank:
+        yield "Pass domain='real' if x is real: the estimate allows for a hidden phase."
+    if counts[Status.AMBIGUOUS]:
+        yield "Add light or measurements: the noise hides as much of x as the data show."
+
+
+def _too_few(job: "Job", solutions: "Solutions") -> Iterator[str]:
     failed = (solutions.status == Status.STALLED) | (solutions.status == Status.AMBIGUOUS)
     unknowns = np.count_nonzero(solutions.seen) * (1 if solutions.hypothesis.real else 2)
     if job.knowledge.support is not None:
         unknowns = unknowns * job.knowledge.support.sum() // job.knowledge.support.size
     unknowns *= solutions.hypothesis.rank or 1
-    have = int(np.median(solutions.used[failed]))
-    real_matrix = not job.prepared.core.is_complex
-    if have < 2 * unknowns + 10:
-        yield (
-            f"There are too few measurements: {have} for {unknowns} real unknowns. Aim for "
-            f"{max(3 * unknowns, unknowns + 30)} or more"
-            + ("." if solutions.hypothesis.real else ", or pass domain='real' if x is real.")
-        )
-    elif not counts[Status.STALLED]:
-        if not solutions.findings & _ADVICE.keys():
-            yield "A is so ill-conditioned that the noise hides a part of x."
-    elif job.method is None and not job.prepared.generic:
-        yield (
-            "A has structure, and no two starts ended in the same place. Give a guess as init, "
-            "or check that y belongs to this A."
-        )
-    elif job.method is not None:
+    if (have := int(np.median(solutions.used[failed]))) < 2 * unknowns + 10:
+        remedy = f"Aim for {max(3 * unknowns, unknowns + 30)} measurements or more"
+        if not solutions.hypothesis.real and not job.operator.ill_conditioned:
+            remedy += ", or pass domain='real' if x is real"
+        yield f"{remedy}: there are too few measurements, {have} for {unknowns} real unknowns."
+
+
+def _after_a_stall(job: "Job", solutions: "Solutions") -> Iterator[str]:
+    if job.method is not None:
         yield "Try method='auto', which whitens A, models the noise and retries."
-    else:
-        yield (
-            "Either the noise is too strong for this many measurements, or y does not belong to "
-            "this A: check the order of the rows, and the calibration of A."
-        )
-    forced = job.domain in ("real", "nonnegative") or (job.method is not None and real_matrix)
-    if counts[Status.STALLED] and solutions.hypothesis.real and forced:
-        yield "If x may be complex, pass domain='complex'."
+    if job.domain in ("real", "nonnegative") and not job.operator.takes_real:
+        yield "{advice} If x may be complex, pass domain='complex'."
+    yield "{advice}"
 
 
 def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
@@ -116,35 +106,22 @@ def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
         yield f"x has rank {rank}, and is found up to a unitary mix of its last axis."
     elif solutions.hypothesis.conjugates(job):
         yield "A is real, so x is found only up to complex conjugation, in each system."
-    if job.operator.faint:
-        yield "Only the part of x that the instrument sees well is judged."
-    elif unseen := np.count_nonzero(~solutions.seen):
+    if not job.operator.faint and (unseen := np.count_nonzero(~solutions.seen)):
         total = len(solutions.seen)
         yield f"No measurement reaches {unseen} of the {total} entries of x, left at 0."
-    found = job.measurements.irregularities()
-    if clipped := found.pop("clipped", 0):
-        yield f'{clipped} values are clipped, and were read as "at least".'
-    if outliers := int(solutions.outliers.sum()):
-        found["outliers"] = outliers
-    if found:
-        yield "Values left out: " + ", ".join(f"{n} {kind}" for kind, n in found.items()) + "."
-    if solutions.mixup:
-        return
+    yield from _left_out(job, solutions)
     fitted = solutions.status == Status.FITTED
-    if fitted.any():
-        chosen = job.domain == "auto" and not (
-            job.prepared.core.is_complex or solutions.hypothesis.rank
-        )
-        if chosen and solutions.hypothesis.real:
-            yield "x is taken to be real. To allow a faint imaginary part, pass domain='complex'."
+    if fitted.any() and not solutions.findings & _NO_NOISE:
         terms = {
             "shot noise at a gain of": solutions.gain[fitted],
             "read noise of": solutions.read_noise[fitted],
             "relative noise of": solutions.relative[fitted],
         }
-        if named := [f"{name} {size:.3g}" for name, v in terms.items() if (size := _typical(v))]:
+        if named := [f"{name} {size:.3g}" for name, v in terms.items() if (size := np.median(v))]:
             yield f"Found {' and '.join(named)}."
-    if solutions.background.any() and (size := _typical(solutions.background)):
+    if not (fitted | (solutions.status == Status.EXACT)).any():
+        return
+    if solutions.background.any() and (size := np.median(solutions.background)):
         yield f"Fitted a background of {size:.3g}."
     if solutions.hypothesis.drift is not None:
         yield f"Fitted a gain for each row, which varies by {solutions.hypothesis.drift.std():.1%}."
@@ -152,5 +129,22 @@ def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
         yield "Fitted a static reference field."
 
 
-def _typical(values: Array) -> float:
-    return float(np.median(values))
+def _left_out(job: "Job", solutions: "Solutions") -> Iterator[str]:
+    data, found = job.measurements, job.measurements.irregularities()
+    if clipped := found.pop("clipped", 0):
+        yield f'{clipped} values are clipped, and were read as "at least".'
+    if outliers := int(solutions.outliers[[s.converged for s in solutions.status]].sum()):
+        found["outliers"] = outliers
+    places: dict[str, Any] = {
+        "stuck or in gaps": data.stuck_pixels,
+        "in odd frames": data.odd_frames,
+    }
+    if found:
+        kinds = (f"{n} {kind}{_listed(places.get(kind, ()))}" for kind, n in found.items())
+        yield f"Values left out: {', '.join(kinds)}."
+
+
+def _listed(places: Iterable[Any]) -> str:
+    names = [str(place) for place in sorted(places)]
+    more = ", …" * (len(names) > _MOST_LISTED)
+    return f" [{', '.join(names[:_MOST_LISTED])}{more}]" if names else ""

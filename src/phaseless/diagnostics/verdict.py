@@ -29,16 +29,17 @@ class Status(Enum):
 
 FINDINGS: dict[str, Status | None] = {
     # Another x fits as well.
-    **dict.fromkeys(("dependent", "unlinked", "many", "rival", "symmetric"), Status.AMBIGUOUS),
+    **dict.fromkeys(("dependent", "unlinked", "many"), Status.AMBIGUOUS),
+    **dict.fromkeys(("rival", "parts", "symmetric"), Status.AMBIGUOUS),
     # The fit cannot be trusted, though its residuals would pass.
     **dict.fromkeys(("lost", "unfounded", "slow", "patchy", "negative"), Status.STALLED),
-    **dict.fromkeys(("mixup", "short"), Status.STALLED),
-    # These only add to the error.
-    **dict.fromkeys(("misfit", "excess", "shared", "gap", "loose", "unsettled")),
+    **dict.fromkeys(("mixup", "misread", "short", "unpredicted"), Status.STALLED),
+    # These only add to the error: a wrong model or prior, and what the data barely sense.
+    **dict.fromkeys(("misfit", "excess", "imperfect", "unsuited", "remainder", "shared", "gap")),
+    **dict.fromkeys(("hidden", "soft", "loose", "moving", "unsettled", "raster")),
     "dark": Status.NO_SIGNAL,
 }
 """What the stages can find, and the status that each gives to a fit that is otherwise accepted."""
-_OF_SOFT_DIRECTIONS = "loose", "unsettled"  # their error may lie in coarse phase or a dim rim alone
 
 _PROVEN_DIGITS = 15  # over all the degrees of freedom: no wrong x matches so many by chance
 _PROVEN_ERROR = 0.1  # an exact fit of a larger error has found a flat valley
@@ -50,6 +51,7 @@ _EXPLAINED = 0.6  # of the amplitudes' variance, which local minima seldom expla
 # or few equations may mislead all starts alike.
 _VOTES, _REPEATED, _REPEATED_WITH_DOUBT = 3, 0.3, 0.2
 _REPEATED_FREEDOM, _DOUBTED_FREEDOM, _REPEATED_EXPLAINED = 20, 30, 0.3
+_CONFIRMING = 2  # starts that must reach a fit whose residuals do not look like noise
 _DISOWNING = 4  # a local minimum looks this much better for each share of values that it disowns
 _USELESS = 0.5  # the error from which the noise hides as much of x as it shows
 _UNRELATED = 2**0.5
@@ -67,10 +69,12 @@ class Evidence(NamedTuple):
     cut_short: Any = False
     findings: Mapping[str, Array] = MappingProxyType({})
     """The error that each adds, or NaN where it is absent."""
+    contrast: Any = 1
+    """For a picture, the relative error of a blank one."""
 
     @staticmethod
-    def of(fit: Fit, error: Array, cut_short: Any, findings: Mapping[str, Array]) -> "Evidence":
-        return Evidence(is_accepted(fit), fit.exact, error, fit.freedom, cut_short, findings)
+    def of(fit: Fit, error: Array, *others: Any) -> "Evidence":
+        return Evidence(is_accepted(fit), fit.exact, error, fit.freedom, *others)
 
     @staticmethod
     def of_nothing(count: int, dark: bool = False) -> "Evidence":
@@ -88,16 +92,15 @@ class Verdict(NamedTuple):
 
 def judge(evidence: Evidence) -> Verdict:
     """Decide the status and the error of each system. Nothing else sets a status."""
-    accepted, exact, error, freedom, cut_short, findings = evidence
+    accepted, exact, error, freedom, cut_short, findings, contrast = evidence
     failed = np.full(len(accepted), Status.STALLED)
     failed[cut_short] = Status.MAX_ITER
     status = failed.copy()
     status[exact | ((freedom < _FEWEST) & ~np.asarray(cut_short))] = Status.AMBIGUOUS
     status[accepted] = Status.FITTED
     status[accepted & exact] = Status.EXACT
-    counted = {key: value for key, value in findings.items() if key not in _OF_SOFT_DIRECTIONS}
-    doubts = {key: value for key, value in counted.items() if FINDINGS[key] is None}
-    standing = accepted & (exact | ~(total_error(error, doubts) > _USELESS))
+    doubts = {key: value for key, value in findings.items() if FINDINGS[key] is None}
+    standing = accepted & (total_error(error, doubts) <= _USELESS * np.where(exact, 1, contrast))
     status[accepted & ~standing] = Status.AMBIGUOUS
     bearing = set()
     for key, consequence in FINDINGS.items() if findings else ():
@@ -132,9 +135,10 @@ def is_accepted(fit: Fit, margin: Array | float = 1) -> Array:
     """
     digits = -np.log10(np.maximum(fit.residual, 1e-16))
     proven = (fit.freedom * digits >= _PROVEN_DIGITS) & (fit.error < _PROVEN_ERROR)
+    confirmed = ~fit.suspect | (fit.votes >= _CONFIRMING)
     if fit.exact.all():
-        return proven
-    error = fit.error
+        return proven & confirmed
+    error = fit.error * np.sqrt(fit.dependence)
     if fit.outlier.any():
         error = error * (1 + _DISOWNING * fit.outlier.sum(axis=1) / np.maximum(fit.freedom, 1))
     limit = margin * np.interp(fit.freedom, _FREEDOMS, _LIMITS)
@@ -142,4 +146,5 @@ def is_accepted(fit: Fit, margin: Array | float = 1) -> Array:
     doubted = fit.heavy_tailed | (fit.freedom < _DOUBTED_FREEDOM)
     repeated = (error < np.where(doubted, _REPEATED_WITH_DOUBT, _REPEATED)) & (fit.votes >= _VOTES)
     repeated &= (fit.freedom >= _REPEATED_FREEDOM) & (fit.explained > _REPEATED_EXPLAINED)
-    return np.where(fit.exact, proven, fit.validated | (fit.finished & (convincing | repeated)))
+    noisy = fit.validated | (fit.finished & (convincing | repeated))
+    return np.where(fit.exact, proven, noisy) & confirmed

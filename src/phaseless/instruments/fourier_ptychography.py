@@ -20,6 +20,8 @@ from phaseless.instruments.optics import (
 )
 from phaseless.operators.coordinates import Fourier
 
+_INSIDE = 0.8  # of the aperture: an LED within that gives a bright field, even if it is misplaced
+
 
 class FourierPtychography(Microscope):
     """A microscope under plane waves from several directions. Lengths are in any one unit.
@@ -28,6 +30,9 @@ class FourierPtychography(Microscope):
     each wave's (row, column) direction sines. x is the finely sampled object. `pupil` is centred,
     and an ideal disc if not given.
     """
+
+    convention = "Illumination is taken to point toward each source; the other sign conjugates x."
+    advice = "Check the order of the LEDs and the pixel size at the sample, then refine=['pupil']."
 
     def __init__(
         self,
@@ -97,6 +102,10 @@ class FourierPtychography(Microscope):
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
         return fft(fields)
+
+    def frames_alike(self) -> Array:
+        """Only the bright field is, away from the edge of the aperture."""
+        return super().frames_alike() & (np.hypot(*self.illumination.T) < _INSIDE * self.na)
 
     def first_frames(self) -> Iterator[Array]:
         """Bright field first: a dark field has nothing to take its phase from before that."""

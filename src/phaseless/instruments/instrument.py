@@ -16,6 +16,7 @@ from phaseless.runtime.devices import held
 from phaseless.runtime.threads import split_evenly
 
 _PER_FRAME = "gains", "shifts"
+_EVEN_GAINS = 0.3  # in the logarithm; frames of other stated exposures are not compared
 _BLOCK = 1 << 16  # complex entries that stay in a core's own cache
 
 
@@ -131,6 +132,10 @@ class Instrument(Operator):
         if is_folded and len(shape) == 4 and (shape[0] * shape[1], *shape[2:]) == core:
             shape = core
         return super().layout(shape, core, name)
+
+    def frames_alike(self) -> Array:
+        gains = self.parameters["gains"]
+        return abs(np.log(np.maximum(gains / np.median(gains), 1e-9))) < _EVEN_GAINS
 
     def restricted(self, rows: Array) -> Self:
         return self.replace(self.in_use & rows.reshape(len(self.in_use), -1).any(axis=1))

@@ -1,12 +1,13 @@
 """Instruments whose filters act on the spectrum of x: a pupil, and propagation."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from phaseless.arrays import Array, abs2
+from phaseless.data.alignment import phase_of
 from phaseless.instruments.instrument import Instrument
 from phaseless.instruments.optics import (
     ramps,
@@ -16,6 +17,8 @@ from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import Fourier
 from phaseless.operators.model import Gradients, Pullback
 from phaseless.runtime.pointwise import Pointwise
+
+_COARSE = 1 / 24  # of the picture's side: the blur that leaves its lowest few frequencies
 
 
 class Microscope(Instrument):
@@ -32,7 +35,7 @@ class Microscope(Instrument):
 
     def in_own_basis(self) -> tuple[Operator, Fourier | None]:
         twin = self.replace()
-        twin.fourier = None
+        twin.fourier, twin.blockwise = None, True
         return twin, self.fourier
 
     def apply(self, z: Array) -> Array:
@@ -91,6 +94,12 @@ class Microscope(Instrument):
             energy = abs2(2 * np.pi * windows * self.filters(frames, windows.dtype)[0])
             return np.column_stack([np.sum(energy * f**2, axis=(1, 2)) for f in self.grid])
         return abs2(windows * self.transfer(frames, windows.dtype)).sum(axis=0)
+
+    def alternatives(self, x: Array, noise: float) -> Iterator[Array]:
+        """A microscope barely senses the coarsest phase, so try x with that phase made flat."""
+        from scipy.ndimage import gaussian_filter
+
+        yield x * phase_of(gaussian_filter(x, np.multiply(x.shape, _COARSE))).conj()
 
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
         """The pupil has a mean square of 1."""

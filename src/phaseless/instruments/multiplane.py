@@ -29,6 +29,9 @@ class Multiplane(Microscope):
     and `crop(x)` is its part under the camera. `na` limits the angles that arrive.
     """
 
+    convention = "Distances are taken along the beam; a stack in reverse order conjugates x."
+    advice = "Check the order of the frames and their distances, then refine=['shifts']."
+
     def __init__(
         self,
         shape: Shape,

@@ -36,6 +36,16 @@ def spread(light: Array) -> Array:
     return np.sqrt((places - (places @ shares)[:, None]) ** 2 @ shares)
 
 
+def is_in_fft_order(pattern: Array, centre: ArrayLike) -> bool:
+    """Tell whether a pattern's light lies half a frame away from its stated centre, on all axes."""
+    for axis, (size, middle) in enumerate(zip(pattern.shape, np.ravel(centre), strict=True)):
+        light = np.maximum(pattern, 0).swapaxes(0, axis).reshape(size, -1).sum(axis=1)
+        nearness = np.cos(2 * np.pi * (np.arange(size) - middle) / size)
+        if size > 1 and not light @ nearness < -0.5 * light.sum():
+            return False
+    return True
+
+
 def frame_shape(shape: Any) -> Shape:
     sizes = as_shape(shape, "shape")
     if len(sizes) != 2:

@@ -10,6 +10,7 @@ import numpy as np
 from phaseless.arrays import Array, Shape, cast, conj, dtype_of, namespace
 from phaseless.errors import InputError, warn_undersampled
 from phaseless.instruments.half_spectrum import HalfSpectrum
+from phaseless.instruments.optics import is_in_fft_order
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import centring_ramp
 from phaseless.operators.functions import as_shape
@@ -28,6 +29,7 @@ class OversampledFourier(Operator):
     rugged = True
     has_twins = True
     portable = True
+    advice = "Give a tighter support, or domain='nonnegative' if x is a density."
 
     def __init__(
         self, shape: int | Shape, object_shape: int | Shape | None = None, centered: bool = True
@@ -86,6 +88,12 @@ class OversampledFourier(Operator):
     def is_unique(self) -> bool:
         """In one dimension, each zero of the z-transform can be mirrored without a trace."""
         return sum(size > 1 for size in self.input_shape) > 1
+
+    def misreading(self, y: Array) -> str | None:
+        if not is_in_fft_order(y, np.array(y.shape) // 2 * self.centered):
+            return None
+        place = "corner" if self.centered else "middle"
+        return f"zero frequency is in the {place} of the pattern: pass centered={not self.centered}"
 
     def conjugated(self, y: Array) -> Array:
         offsets = [1 - size % 2 if self.centered else 1 for size in self.output_shape]

@@ -17,11 +17,13 @@ from phaseless.instruments.optics import (
     frame_shape,
     frequencies,
     ifft,
+    is_in_fft_order,
     positive,
     ramps,
     shift_gradient,
     spread,
 )
+from phaseless.instruments.raster import lost_share, raster_frequencies, without_period
 from phaseless.operators.functions import as_shape
 from phaseless.runtime.devices import held
 
@@ -37,6 +39,8 @@ class Ptychography(Instrument):
     """
 
     has_a_rim = True
+    convention = "Positions are taken as the probe's; the stage's give the turned, conjugate twin."
+    advice = "Check the order, axes and unit of the positions, or give a guess as probe."
 
     def __init__(
         self,
@@ -90,6 +94,11 @@ class Ptychography(Instrument):
 
     def _offsets(self, frames: slice) -> Array:
         return self._fractions[frames] + self.parameters["shifts"][frames]
+
+    @property
+    def places(self) -> Array:
+        """The position of each window's corner in x, in pixels."""
+        return self.corners + self._offsets(slice(None))
 
     def _ramps(self, frames: slice, dtype: np.dtype[Any]) -> Array:
         return self._kept_array(
@@ -174,6 +183,11 @@ class Ptychography(Instrument):
         )
         return np.column_stack([np.sum(light * step, axis=(1, 2)) for step in steps])
 
+    def misreading(self, y: Array) -> str | None:
+        if self._transfer is None and is_in_fft_order(y.sum(axis=0), self.beam):
+            return "the frames are in FFT order: pass beam=(0, 0)"
+        return None
+
     def reach(self) -> Array:
         return spread(abs2(self._probe(np.dtype(complex))).sum(axis=(0, 1)))
 
@@ -193,13 +207,17 @@ class Ptychography(Instrument):
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
         """Weighted by the light that it gets, x has unit mean square and no mean phase ramp.
 
-        The modes of the probe are orthogonal, and the strongest comes first.
+        It has nothing at the period of an exact raster. The modes of the probe are orthogonal, and
+        the strongest comes first.
         """
         model, x = super().fix_gauge(x, names)
         if "probe" not in names:
             return model, x
         light = model.column_energy(np.ones(1)).reshape(self.input_shape)
-        scale, probe = np.sqrt(np.sum(light * abs2(x)) / light.sum()), self.parameters["probe"]
+        probe, places = self.parameters["probe"], model.places[self.in_use]
+        if len(periodic := raster_frequencies(places)):
+            x, probe = without_period(x, probe, light, periodic, places[0])
+        scale = np.sqrt(np.sum(light * abs2(x)) / light.sum())
         if self._transfer is None:  # in the near field, the frame's edges pin the ramp
             tilt = _tilt(x, light)
             x, probe = x * _ramp(-tilt, x.shape), probe * _ramp(tilt, self.window)
@@ -207,6 +225,13 @@ class Ptychography(Instrument):
             _, sizes, modes = np.linalg.svd(probe.reshape(self.states, -1), full_matrices=False)
             probe = (sizes[:, None] * modes).reshape(probe.shape)
         return model.replace(probe=probe * scale), x / scale
+
+    def gauge_error(self, x: Array, names: Collection[str]) -> float:
+        if "probe" not in names or not len(
+            periodic := raster_frequencies(self.places[self.in_use])
+        ):
+            return 0
+        return lost_share(x, self.column_energy(np.ones(1)).reshape(x.shape), periodic)
 
     def with_fitted(self, parameters: dict[str, Array]) -> Self:
         twin = super().with_fitted(parameters)

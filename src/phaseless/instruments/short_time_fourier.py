@@ -1,7 +1,8 @@
 """A signal behind its spectrogram."""
 
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -12,9 +13,11 @@ from phaseless.errors import InputError, warn_undersampled
 from phaseless.instruments.optics import finite, spread
 from phaseless.operators.base import Operator
 from phaseless.operators.functions import as_shape
+from phaseless.operators.structure import lesser_parts
 from phaseless.runtime.devices import held
 from phaseless.runtime.fourier import transform
 
+_AUDIBLE = 4  # times the noise
 _STEPS = 32  # of the start, each time that it has moved on
 
 
@@ -28,6 +31,8 @@ class ShortTimeFourier(Operator):
     diagonal_gram = True
     rugged = True
     portable = True
+    is_camera = False
+    advice = "Check the window, hop and n_fft. If they are right, take a shorter hop."
 
     def __init__(
         self,
@@ -104,6 +109,28 @@ class ShortTimeFourier(Operator):
 
     def reach(self) -> Array:
         return spread(abs2(self.window))
+
+    def alternatives(self, x: Array, noise: float) -> Iterator[Array]:
+        """The two sides of a pause have no common phase, nor have islands of the spectrogram."""
+        from scipy import ndimage
+
+        def labelled(power: Array, smoothing: Any) -> Array:
+            loud = ndimage.uniform_filter(power, smoothing) > (_AUDIBLE * noise) ** 2 * power.mean()
+            return ndimage.label(loud, np.ones((3,) * power.ndim))[0] - 1
+
+        stretches = labelled(abs2(x), max(len(self.window) // 3, 1))
+        for label in lesser_parts(stretches, abs2(x)):
+            yield np.where(stretches == label, -x, x)
+        power = abs2(spectra := self.forward(x))
+        if x.dtype.kind != "c" and not self.takes_real:  # an island and its mirror image are one
+            spectra[:, self.n_fft // 2 + 1 :] = power[:, self.n_fft // 2 + 1 :] = 0
+        labels = labelled(power, (1, 3))
+        light = self.column_energy(np.ones(1)) * self.n_fft / self.output_shape[1] + TINY
+        bins = np.arange(self.output_shape[1])
+        mirrored = (x.dtype.kind != "c") & (2 * bins % self.n_fft > 0)
+        for label in lesser_parts(labels, power):
+            part = self.adjoint(spectra * (labels == label) * (1 + mirrored)) / light
+            yield x - 2 * (part if x.dtype.kind == "c" else part.real)
 
     def restricted(self, rows: Array) -> Self:
         return self

@@ -27,6 +27,8 @@ class Fit:
     heavy_tailed: Array
     misshapen: Array  # y² or √y would follow the fit about as well as y does
     votes: Array  # independent starts that ended here
+    dependence: Array  # how many residuals move together; 1 for noise
+    suspect: Array  # the residuals do not look like noise, so another start must confirm it
     rival: Array  # another z fits as well
     was_hard: Array  # the descent was slow, or a retry found another minimum
     validated: Array  # its error and its score are those of held-out measurements
@@ -34,7 +36,7 @@ class Fit:
     @staticmethod
     def of_exact(z: Array, residual: Array, error: Array, freedom: Array, m: int) -> "Fit":
         k = len(z)
-        yes, no = np.ones((2, k), bool), np.zeros((6, k), bool)
+        yes, no = np.ones((2, k), bool), np.zeros((7, k), bool)
         return Fit(
             z=z,
             residual=residual,
@@ -52,6 +54,8 @@ class Fit:
             heavy_tailed=no[1],
             misshapen=no[3],
             votes=np.ones(k, int),
+            dependence=np.ones(k),
+            suspect=no[6],
             rival=no[2],
             was_hard=no[4],
             validated=no[5],
@@ -64,6 +68,11 @@ class Fit:
         """Make the fit of one system that has `missed` held-out measurements by so much."""
         fit = Fit.of_exact(z, residual, np.array([error]), freedom, m)
         return replace(fit, score=np.log([missed]), exact=~fit.exact, validated=fit.exact)
+
+    @property
+    def leeway(self) -> Array:
+        """How many errors apart two fits are still one. Misfit makes many shallow minima."""
+        return np.where(self.suspect, 3, 1)
 
     def take(self, systems: Array) -> "Fit":
         return take(self, systems)

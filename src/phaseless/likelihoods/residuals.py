@@ -16,6 +16,7 @@ from phaseless.problems.linear import Problem
 from phaseless.runtime.threads import for_each, split_evenly
 
 _STRIP = 1 << 16
+_SHOT_DOUBT = 2  # standard deviations
 
 
 class Reading(NamedTuple):
@@ -116,6 +117,8 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         heavy_tailed=(kurtosis > 3.6 + 15 / np.sqrt(drawn)) | (flagged > m / 200),
         misshapen=_is_misshapen(sample),
         votes=np.ones(k, int),
+        dependence=np.ones(k),
+        suspect=np.zeros(k, bool),
         rival=np.zeros(k, bool),
         was_hard=np.zeros(k, bool),
         validated=np.zeros(k, bool),
@@ -129,10 +132,13 @@ def _explained_beyond_shot_noise(sample: Strip, adjustment: Array) -> Array | fl
     if y.all():
         return np.nan
     mean, photon = total(y, kept) / count, y.min(axis=1, where=y > 0, initial=np.inf)
-    shot = photon * mean
-    left = total(sample.gap**2, kept) / count * adjustment - shot
-    varied = total(y * y, kept) / count - mean**2 - shot
-    return np.where((photon > 0.1 * mean) & (varied > 0.1 * shot), 1 - left / varied, np.nan)
+    # What is left beyond the shot noise, as far as so few photons can show it.
+    left = total(sample.gap**2, kept) / count * adjustment - photon * mean
+    left -= _SHOT_DOUBT * np.sqrt(total((sample.gap**2 - photon[:, None] * y) ** 2, kept)) / count
+    claimed = total((sample.predicted - mean[:, None]) ** 2, kept) / count
+    gained = total((y - mean[:, None]) ** 2 - sample.gap**2 * adjustment[:, None], kept) / count
+    explained = np.minimum(gained, claimed) / (claimed + np.maximum(left, 0) + TINY)
+    return np.where(photon > 0.1 * mean, explained, np.nan)
 
 
 def _is_misshapen(sample: Strip) -> Array:

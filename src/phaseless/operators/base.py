@@ -22,6 +22,7 @@ from phaseless.arrays import (
 )
 from phaseless.operators.model import Gradients, Model, Pullback
 from phaseless.operators.probing import estimate_energy
+from phaseless.operators.structure import is_one_sided
 from phaseless.operators.subsets import Subsets, in_grains, merged
 from phaseless.runtime.devices import Device
 from phaseless.runtime.pointwise import Pointwise
@@ -59,7 +60,7 @@ class Operator(Model):
     """AᴴA is diagonal, also after its frames are scaled."""
 
     faint = 0.0
-    """Entries that get less than this share of the mean light count as not seen."""
+    """If not 0, light fades to this share of its mean, and only what is well lit counts as seen."""
 
     damping = 10.0
     """Entries in less than so many times that light are scaled as if they had as much."""
@@ -265,6 +266,10 @@ class Operator(Model):
     def is_generic(self) -> bool:
         """Whether rows are so unrelated that more equations than unknowns fix an exact fit."""
         return False
+
+    def has_mean(self) -> bool:
+        """Tell whether the rows share a mean, as 0/1 patterns and grey levels do."""
+        return is_one_sided(self.apply(np.ones((1, self.shape[1]), self.working_dtype)))
 
     def in_own_basis(self) -> tuple["Operator", "Fourier | None"]:
         """The operator on the coordinates in which `diagonal_gram` holds, and the way to them."""

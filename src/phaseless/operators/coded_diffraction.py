@@ -118,6 +118,11 @@ class CodedDiffraction(Operator):
         )
         return np.ravel(sum(shares))
 
+    def frames_alike(self) -> Array | None:
+        """Masks of one modulus throughout pass the same light."""
+        moduli = abs(self.masks.reshape(len(self.masks), -1)[:, :: self.shape[1] >> 10 | 1])
+        return np.ones(len(moduli), bool) if np.ptp(moduli * 1.0) < 0.1 * moduli.max() else None
+
     def is_generic(self) -> bool:
         return bool(self.grain)
 

@@ -1,6 +1,6 @@
 """A matrix in memory, of any order and numeric type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,12 @@ from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.matrix import Matrix
 from phaseless.operators.packed import Planar, Quantised
-from phaseless.operators.structure import is_connected, looks_generic
+from phaseless.operators.structure import (
+    is_connected,
+    is_one_sided,
+    looks_generic,
+    with_parts_negated,
+)
 from phaseless.runtime import memory
 from phaseless.runtime.threads import for_each
 
@@ -36,6 +41,12 @@ class Dense(Matrix):
     def is_generic(self) -> bool:
         m, n = self.shape  # further rows can only add to what ample ones determine
         return looks_generic(self.matrix[:: 1 + m // (32 * n + 2048)])
+
+    def has_mean(self) -> bool:
+        return is_one_sided(self.matrix[:: 1 + len(self.matrix) // 64].sum(axis=1, dtype=complex))
+
+    def alternatives(self, x: Array, noise: float) -> Iterator[Array]:
+        return iter(()) if self.matrix[0].all() else with_parts_negated(self.matrix, x, noise)
 
     def is_linked(self) -> bool:
         return bool(self.matrix[0].all()) or is_connected(self.matrix != 0)

@@ -50,6 +50,13 @@ class Model(ABC):
     has_twins = False
     """It has trivial ambiguities beyond the global phase, which `twins` lists."""
 
+    is_camera = True
+    """Its frames may have defects. Otherwise, even a frame of zeros is data."""
+    convention = ""
+    """A sentence on a sign or an order that was assumed, and that no fit can check."""
+    advice = "Check that y belongs to this A, in this order, or give a guess as init."
+    """The one thing to try when no fit explains y."""
+
     @abstractmethod
     def linearize(self, z: Array, rows: slice, names: Collection[str]) -> tuple[Array, Pullback]:
         """Return the fields (states, rows) of one flat x (1, n), and their pullback.
@@ -94,9 +101,25 @@ class Model(ABC):
         """Settle what x and the named parameters can trade without changing the intensities."""
         return self, x
 
+    def gauge_error(self, x: Array, names: Collection[str]) -> float:
+        """Return the relative error that `fix_gauge` makes, beyond the trivial ambiguities."""
+        return 0
+
     def twins(self, x: Array, near: Array) -> Iterator[Array]:
         """Yield the trivial ambiguities of x: of each kind, the one that is closest to `near`."""
         yield x
+
+    def frames_alike(self) -> Array | None:
+        """Flag the frames that are about equally bright, whatever x is."""
+        return None
+
+    def misreading(self, y: Array) -> str | None:
+        """Name a mistake of convention that y shows at a glance, with its remedy."""
+        return None
+
+    def alternatives(self, x: Array, noise: float) -> Iterator[Array]:
+        """Yield other x that might fit as well as this one, whose relative `noise` is given."""
+        return iter(())
 
     def nearest_twin(self, x: Array, near: Array) -> Array:
         """Return the one of a flat x's `twins` that is closest to another, but for its phase."""

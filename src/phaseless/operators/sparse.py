@@ -1,6 +1,6 @@
 """A SciPy sparse matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from phaseless.arrays import Array, abs2, floating, is_single
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
-from phaseless.operators.structure import is_connected
+from phaseless.operators.structure import is_connected, with_parts_negated
 from phaseless.runtime import memory
 from phaseless.runtime.threads import split_evenly
 
@@ -79,6 +79,9 @@ class Sparse(Operator):
         twin.matrix = type(whole)((entries, whole.indices, whole.indptr), whole.shape)
         twin.row_energy, twin._views = self.row_energy / scale**2, {}
         return twin, np.array([scale])
+
+    def alternatives(self, x: Array, noise: float) -> Iterator[Array]:
+        return with_parts_negated(self.matrix, x, noise)
 
     def is_linked(self) -> bool:
         return is_connected(self.matrix != 0)

@@ -14,6 +14,10 @@ class Wrapper(Operator):
         self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
         self.dtype, self.threaded, self.states = operator.dtype, operator.threaded, operator.states
         self.blockwise, self.is_linear = operator.blockwise, operator.is_linear
+        self.is_camera = operator.is_camera
+
+    def frames_alike(self) -> Array | None:
+        return self.operator.frames_alike()
 
     def blocks(self, vectors: int) -> Sequence[slice]:
         return self.operator.blocks(vectors)

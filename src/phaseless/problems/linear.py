@@ -13,6 +13,7 @@ from phaseless.arrays import (
     copy_of,
     download,
     dtype_of,
+    fixed_rng,
     floating,
     gaussian,
     is_single,
@@ -320,9 +321,12 @@ class Problem:
 
     def magnification(self, z: Array) -> Array:
         """Return the relative error of x for each unit of relative error in z."""
-        columns = self.A.columns
-        x = columns.expand(z[..., : self.n])
-        return np.sqrt(columns.mean_square) * norms(z) / (norms(x) + TINY)
+        columns, seen = self.A.columns, self.A.seen
+        x, gain = columns.expand(z[..., : self.n]), np.sqrt(columns.mean_square)
+        if not seen.all():
+            probe = gaussian(fixed_rng(), (1, 1, self.n), self.A.exact.working_dtype)
+            x, gain = x[..., seen], norms(columns.expand(probe)[..., seen]) / norms(probe)
+        return gain * norms(z) / (norms(x) + TINY)
 
     def to_z(self, x: Array) -> Array:
         """The inverse of `to_x`, on the part of x that is seen."""

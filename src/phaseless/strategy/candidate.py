@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from phaseless.arrays import Array, take
+from phaseless.arrays import Array, Shape, take
 from phaseless.conditioning import Preconditioned, Prepared
 from phaseless.data.alignment import mode_distance
 from phaseless.data.measurements import Chunk
@@ -115,6 +115,11 @@ class Candidate:
         return self.problem.to_x(self.fit.z)
 
     @property
+    def shape(self) -> Shape:
+        """The shape of one x."""
+        return self.job.operator.input_shape
+
+    @property
     def prepared(self) -> Prepared:
         prepared = self.job.prepared
         return prepared.with_reference if self.hypothesis.reference else prepared
@@ -157,7 +162,7 @@ class Candidate:
         old, job = self.fit.take(systems), self.job
         if (new := retry(self.problem.take(systems), old, job.assumed, job.rng)) is None:
             return self
-        same = mode_distance(new.z, old.z) < np.minimum(old.error, new.error)
+        same = mode_distance(new.z, old.z) < np.minimum(old.error, new.error) * old.leeway
         better = new.score < old.score
         votes = np.maximum(old.votes, new.votes)
         old = replace(old, votes=np.where(same, votes, old.votes))
@@ -183,9 +188,16 @@ class Candidate:
         return ~np.isnan(self.findings.get(finding, np.full(len(self.chunk.y), np.nan)))
 
     @property
+    def own_error(self) -> Array:
+        """The relative error that noise causes in x, were nothing else amiss."""
+        fit = self.fit
+        return fit.error * np.sqrt(fit.dependence) * self.problem.magnification(fit.z)
+
+    @property
     def error(self) -> Array:
-        """The expected relative error of x, with all that has been found."""
-        return total_error(self.fit.error * self.problem.magnification(self.fit.z), self.findings)
+        """The expected error with all that has been found, but for a part that may be hidden."""
+        found = {key: error for key, error in self.findings.items() if key != "hidden"}
+        return total_error(self.own_error, found)
 
     @property
     def cut_short(self) -> bool:

@@ -24,7 +24,7 @@ from phaseless.strategy.thresholds import SURE
 
 _Tried: TypeAlias = dict[tuple[bool, bool], Candidate]  # by whether x is real, and has a reference
 _ROOM = 10  # degrees of freedom, without which one more unknown cannot be tested
-_MANY_LOST = 0.3  # of the systems: so many failures have a common cause, such as a reference field
+_MANY_LOST = 0.2  # of the systems: so many failures have a common cause, such as a reference field
 _EVEN_MODES = 0.5  # a weaker mode of this share of the stronger is nowhere near a real x
 
 

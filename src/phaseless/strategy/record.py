@@ -4,6 +4,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, norms
 from phaseless.data.alignment import phase_of
+from phaseless.diagnostics.baseline import contrast
 from phaseless.diagnostics.verdict import Evidence
 from phaseless.errors import InputError
 from phaseless.jobs.job import Job
@@ -68,8 +69,10 @@ def record(
     solutions.remarks, solutions.mixup = list(remarks), job.mixup
     solutions.used[systems], solutions.residual[systems] = problem.used, fit.residual
     stopped = candidate.cut_short if cut_short is None else cut_short
-    error = fit.error * problem.magnification(fit.z)
-    solutions.conclude(systems, Evidence.of(fit, error, stopped, candidate.findings))
+    is_noisy_picture = len(candidate.shape) > 1 and x.ndim == 2 and not fit.exact.all()
+    blank = contrast(x[:, :n], solutions.seen, candidate.shape) if is_noisy_picture else 1
+    evidence = Evidence.of(fit, candidate.own_error, stopped, candidate.findings, blank)
+    solutions.conclude(systems, evidence)
     candidate.budget.book(solutions.iterations, solutions.passes)
 
 

@@ -29,5 +29,10 @@ def is_better(rich: Candidate, plain: Candidate) -> Array:
     further_mode = rich.problem.modes > plain.problem.modes
     credible = rich.accepted | ((new.error < LOST) & (new.freedom >= max(_CREDIBLE, extra)))
     credible &= ~rich.found("unfounded") & (not is_overfitted(rich))
-    gained = exceeds_chance(old.score - new.score, extra, new.freedom, further_mode)
-    return credible & ~old.exact & gained
+    credible, gain = credible & ~old.exact, old.score - new.score
+    gained = exceeds_chance(gain, extra, new.freedom, further_mode)
+    if (pooled := credible & np.isfinite(gain)).sum() > 1:  # small gains may be common to all
+        freedom = new.freedom[pooled].sum()
+        common = exceeds_chance(gain[pooled].mean(), extra * pooled.sum(), freedom, further_mode)
+        gained |= common & (gain > 0)
+    return credible & gained

@@ -73,6 +73,9 @@ class Partitioned(Operator):
     def column_energy(self, weight: Array) -> Array:
         return sum(self.each(Dense.column_energy, [], self.per_row(weight)))  # type: ignore[return-value]
 
+    def has_mean(self) -> bool:
+        return all(self.each(Dense.has_mean, []))
+
     def is_generic(self) -> bool:
         room = memory.fits(2 * EDGE * self.shape[0] * self.dtype.itemsize)
         return room and looks_generic(np.concatenate(list(self.each(_edges, []))))

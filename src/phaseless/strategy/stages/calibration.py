@@ -12,11 +12,13 @@ from phaseless.initializers.nonlinear import SHAPES, guess_of_shape
 from phaseless.methods import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.methods.rounds import has_paid, movement, rounds
+from phaseless.operators import Operator
 from phaseless.problems.joint import JointProblem
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.thresholds import NEAR, ROUGH, UNRELATED
 
 _ROUNDS = 7
+_RANGE = 30  # in the logarithm of a positive parameter: single precision holds no wider spread
 _SINGLE = 1e-6  # the residual at which single precision ends
 _MOST_STARTS = 16  # each shape of guess gets four, and one parameter a scan of eight steps each way
 _STRIDE = 1.5  # in a parameter's own scale, about one of which descent can make up for
@@ -53,15 +55,24 @@ def _fitted(candidate: Candidate) -> _End:
         problem, before = candidate.pose_jointly(x), x
         method, goal = LBFGS(memory=8, slack=1e-5), np.zeros(1)
         end = iterate(method, problem, problem.to_z(x), goal, steps, ("z", "rss"))
-        if not np.isfinite(residual := np.sqrt(end["rss"][0] / problem.used[0])):
-            return _End(candidate, np.inf, False)
         x, model = problem.to_x(end["z"]), problem.model_at(candidate.job.operator, end["z"])
+        residual = np.sqrt(end["rss"][0] / problem.used[0])
+        if not (np.isfinite(residual) and _is_in_range(model)):
+            return _End(candidate, np.inf, False)
         candidate = candidate.with_model(model, guess=x, moved=movement(problem, x, before))
         done = residual < max(candidate.job.assumed.tol / 10, _SINGLE) or candidate.cut_short
         if done or not has_paid(residual, earlier, jointly=True):
             break
         earlier = residual
     return _End(candidate, residual, residual**2 < _EXPLAINED * problem.spread[0])
+
+
+def _is_in_range(model: Operator) -> bool:
+    """Parameters that trade with x may run off, and would then pass for a fault in the user's A."""
+    values = model.parameters
+    spreads = [abs(np.log(values[name] / np.median(values[name]))) for name in model.positive]
+    finite = all(np.isfinite(value).all() for value in values.values())
+    return finite and all((spread < _RANGE).all() for spread in spreads)
 
 
 def needs_a_start(candidate: Candidate) -> bool:

@@ -1,15 +1,21 @@
 """Stages that only look: at the structure of A, at the residuals, and at how the descent ended."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from phaseless.arrays import TINY, Array, norms
+from phaseless.data.counts import count_size
 from phaseless.methods.rounds import CLOSE
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.thresholds import LOOSEST, SURE
 
 _EXCESS = 3  # times the stated variance, which the scatter of a fitted law does not reach
+_MOST_CROWDED = 1.7  # a mode is harder to find among few equations, but never impossible
+_HIDDEN = 2.7  # times the error: the share of the intensity at which a further mode is found
+_MOST_GAIN = 16  # counts for each photon; cameras are set to fewer, or to no whole numbers at all
+_UNEXPLAINED = 2.2  # times the error from noise: the most that an independent misfit is given
 _MOST_OF_A_BATCH = 0.25  # a wrong model shows in more of its systems than chance does
 _SINGLE = 1e-5  # a smaller residual may be the rounding of single precision, which is patchy too
 
@@ -21,6 +27,11 @@ def always(candidate: Candidate) -> bool:
 def note_structure(candidate: Candidate, systems: Array) -> Candidate:
     """Note what A is known to leave open, whatever the fit."""
     job, problem = candidate.job, candidate.problem
+    if mistake := job.operator.misreading(candidate.chunk.y[0].reshape(job.operator.output_shape)):
+        candidate = replace(candidate, job=replace(job, mixup=mistake)).noting("misread")
+    if job.refine:
+        lost = job.operator.gauge_error(candidate.x[0].reshape(candidate.shape), job.refine)
+        candidate = candidate.noting("raster", lost > 0, lost)
     if not problem.A.determined:
         seen = min(problem.A.columns.seen.sum(), candidate.prepared.core.shape[1])
         return candidate.noting("dependent", error=np.sqrt(1 - problem.n / seen))
@@ -29,6 +40,26 @@ def note_structure(candidate: Candidate, systems: Array) -> Candidate:
     if not (job.operator.is_unique() or job.knowledge.sparse):
         return candidate.noting("many", error=1)
     return candidate.noting("unlinked", problem.is_linear and not candidate.prepared.linked, 1)
+
+
+def may_hide_a_mode(candidate: Candidate) -> bool:
+    """Tell whether the rank, or a real x behind patterns with a mean, was only our own choice."""
+    job, hypothesis = candidate.job, candidate.hypothesis
+    if hypothesis.rank:
+        return job.rank is None
+    chosen = job.domain == "auto" and hypothesis.real and candidate.problem.is_linear
+    return chosen and not job.operator.takes_real and job.prepared.hides_phase
+
+
+def note_hidden_mode(candidate: Candidate, systems: Array) -> Candidate:
+    """A further mode changes y only by its square, so the noise hides one as large as its root."""
+    fit, z = candidate.fit, candidate.fit.z
+    lever = candidate.problem.magnification(z) / (norms(z) + TINY)
+    crowding = np.minimum(1 + candidate.problem.n / np.maximum(fit.freedom, 1), _MOST_CROWDED)
+    share = np.minimum(_HIDDEN * crowding * fit.error * norms(z), 1)  # of the intensity
+    largest = np.sqrt(share * lever**2 / (1 - share + share * lever**2 + TINY))
+    # It may be of any size up to that. One that could leave an error of 0.7 gets the useless 0.5.
+    return candidate.noting("hidden", error=largest * (0.55 + 0.23 * largest))
 
 
 class FoundNoise(NamedTuple):
@@ -65,9 +96,17 @@ def note_misfit(candidate: Candidate, systems: Array) -> Candidate:
         constant = constant if stated.read_noise is None else (stated.read_noise / unit) ** 2
         linear = linear if stated.gain is None else stated.gain / unit
         noise = constant + linear * level + (stated.relative or 0) ** 2 * level**2
-    off = (found > _EXCESS * noise) & (fit.residual > LOOSEST) & candidate.accepted
-    excess = fit.residual * np.sqrt(np.maximum(1 - noise / found, 0))
-    return candidate.noting("misfit" if off.mean() > _MOST_OF_A_BATCH else "excess", off, excess)
+    elif candidate.chunk.pedestal is None and (count := count_size(candidate.chunk.y[:1])):
+        noise = np.where(linear * unit > _MOST_GAIN * count, count / unit * level, noise)
+    size = fit.residual
+    if not (stated.gain or stated.read_noise):  # it may be noise of a kind that was not named
+        size = np.where(fit.dependence > 1, size, np.minimum(size, _UNEXPLAINED * fit.error))
+    excess = size * np.sqrt(np.maximum(1 - noise / found, 0))
+    wanted = systems & (fit.residual > LOOSEST) & candidate.accepted
+    off = wanted & ((found > _EXCESS * noise) | (fit.dependence > 1))
+    shown = off & (off.mean() > _MOST_OF_A_BATCH)
+    candidate = candidate.noting("misfit", shown, excess)
+    return candidate.noting("excess", wanted & ~shown & (excess > 0), excess)
 
 
 def took_rounds(candidate: Candidate) -> Array | bool:
@@ -84,5 +123,5 @@ def note_movement(candidate: Candidate, systems: Array) -> Candidate:
     patchy = fit.heavy_tailed[0] and max(_SINGLE, 10 * candidate.job.assumed.tol) < residual < CLOSE
     patchy &= not np.array_equal(y, np.rint(y))  # few counts have long tails too
     slow = not candidate.settled or not (accepted or fit.exact[0] or residual > LOOSEST)
-    candidate = candidate.noting("loose" if moved > SURE else "unsettled", error=2 * moved)
+    candidate = candidate.noting("moving" if moved > SURE else "unsettled", error=2 * moved)
     return candidate.noting("slow" if slow else "patchy", slow or patchy, residual**0.5)

@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from phaseless.arrays import Array, norms
+from phaseless.arrays import TINY, Array, norms
 from phaseless.conditioning.scaling import in_pixel_units
 from phaseless.conditioning.subspace import on_support
 from phaseless.data.alignment import phase_of
@@ -15,6 +15,7 @@ from phaseless.likelihoods.fit import Fit
 from phaseless.methods.linear import squared_norm
 from phaseless.methods.loop import iterate
 from phaseless.methods.proximal import Proximal
+from phaseless.methods.rounds import movement
 from phaseless.priors.knowledge import Knowledge
 from phaseless.problems.linear import Problem
 from phaseless.strategy.candidate import Candidate, Effort
@@ -31,6 +32,8 @@ _UNEXPLAINED = 0.4  # of the amplitudes' variance: a prediction that leaves more
 _FEWEST_HELD = 5
 _DIVERGED = 100  # times the norm of z, which no sound fit adds to it
 _MOST_HELD = 28  # the weight was chosen on them, so more do not make a comparison any surer
+_DRAWN, _FEW, _MOST_DRAWS = 256, 64, 4  # unknowns over all the draws of noise, which average it
+_ROUGHER = 1.4  # the truth suits a prior less well than the estimate that the prior has made
 _SOFT = 3  # times the held-out error, which does not see an instrument's soft directions
 
 
@@ -65,6 +68,18 @@ class _Path:
             return end
         self.pace /= 4  # a model that is not linear has grown steeper than it was at the start
         return z
+
+    def scatter(self, problem: Problem, z: Array, weight: float, noise: float) -> float:
+        """Return the error that this weight leaves, were z the truth and its residuals noise."""
+        problem = replace(problem, counters=problem.counters.aside())
+        fitted, miss = np.sqrt(problem.power(z)), problem.miss(z)
+        miss *= np.sqrt(noise / (problem.size(miss)[0] + TINY))  # between seen and held out
+        errors = []
+        for _ in range(1 + _DRAWN // problem.unknowns if problem.unknowns > _FEW else _MOST_DRAWS):
+            y = np.maximum(fitted + miss * self.job.rng.choice([-1, 1], miss.shape), 0) ** 2
+            other = self.fit(replace(problem, y=y), z, weight, 2 * _STEPS)
+            errors.append(movement(problem, problem.to_x(z), problem.to_x(other)))
+        return _ROUGHER * float(np.sqrt(np.mean(np.square(errors))))
 
 
 def has_regularisers(candidate: Candidate) -> bool:
@@ -108,7 +123,7 @@ def regularise(candidate: Candidate, systems: Array) -> Candidate:
 
     # A fit is about as far below the noise on its own measurements as above it on others.
     error = np.sqrt(problem.parts * missed * max(missed - fitted, _LEAST_GAP * missed))
-    error /= norms(z)[0] + 1e-30
+    error = max(error / (norms(z)[0] + 1e-30), path.scatter(problem, z, chosen, missed))
     explains = missed**2 < _UNEXPLAINED * problem.spread[0] and testing.used[0] >= _FEWEST_HELD
     sound, sensed = bool(explains and error < LOST), None
     if candidate.moved is not None:

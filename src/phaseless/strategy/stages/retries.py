@@ -51,17 +51,28 @@ def descend_from_each(problem: Problem, starts: Sequence[Array], goal: float) ->
 
 
 def restarted(
-    problem: Problem, old: Fit, assumed: Assumptions, rng: Generator, starts: Sequence[Start] = ()
+    problem: Problem,
+    old: Fit,
+    assumed: Assumptions,
+    rng: Generator,
+    starts: Sequence[Start] = (),
+    moves: Sequence[float] = (),
 ) -> Fit:
-    """Descend from the old fit and from each start. Starts that end in one place vote for it."""
+    """Descend from the old fit, from random moves of it, and from each start.
+
+    The starts that end in one place vote for it.
+    """
     clean, back = problem.without(old.background, old.outlier).normalised()
-    guesses = [np.nan_to_num(old.z) / back, *(start(clean, rng) for start in starts)]
+    z = np.nan_to_num(old.z) / back
+    guesses = [z, *(start(clean, rng) for start in starts)]
+    guesses += [z + size * clean.random(rng) for size in moves]
     ends = descend_from_each(clean, guesses, ROUGH)
     residuals = np.nan_to_num([end.residual for end in ends], nan=np.inf)
     index = residuals.argmin(axis=0), np.arange(len(back))
     best = Descent(*(np.array(values)[index] for values in zip(*ends, strict=True)))
     new = conclude(problem, best._replace(z=best.z * back), assumed, old.background, old.outlier)
-    agree = [mode_distance(end.z, best.z) < new.error for end in ends]
+    near = np.maximum(new.error * old.leeway, 10 * ROUGH)
+    agree = [mode_distance(end.z, best.z) < near for end in ends[: 1 + len(starts)]]
     return replace(
         new, votes=np.maximum(agree[0] * old.votes + np.sum(agree[1:], axis=0, dtype=int), 1)
     )
@@ -160,16 +171,7 @@ def robust_from_dim(candidate: Candidate, systems: Array) -> Candidate:
 # A strong background, which hides the dark entries on which a search relies.
 
 
-def has_scaled_floor(candidate: Candidate) -> Array | bool:
-    """Dim rows were scaled up, and their background with them, so this is the likelier case."""
-    return candidate.problem.A.rows is not None and _may_have_floor(candidate)
-
-
-def has_plain_floor(candidate: Candidate) -> Array | bool:
-    return candidate.problem.A.rows is None and _may_have_floor(candidate)
-
-
-def _may_have_floor(candidate: Candidate) -> Array | bool:
+def may_have_floor(candidate: Candidate) -> Array | bool:
     return candidate.job.assumed.fit_background and candidate.doubtful
 
 

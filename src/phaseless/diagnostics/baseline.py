@@ -1,0 +1,46 @@
+"""How much better than a blank picture a model predicts some frames."""
+
+import numpy as np
+
+from phaseless.arrays import TINY, Array, Shape, norms
+
+_FAINTEST = 1e-3  # of the mean of y: darker pixels are not weighted up any further
+
+
+def blank_frames(y: Array, used: Array) -> Array:
+    """Return what needs no object: the mean pattern, times each frame's own brightness."""
+    y = np.maximum(y, 0) * used
+    brightness = y.sum(axis=1) / np.maximum(used.sum(axis=1), 1)
+    for _ in range(2):  # pixels that are left out change the mean of the others
+        lit = used * (brightness > 0)[:, None]
+        pattern = (y / (brightness[:, None] + TINY)).sum(axis=0) / np.maximum(lit.sum(axis=0), 1)
+        brightness = y.sum(axis=1) / (used @ pattern + TINY)
+    return np.outer(brightness, pattern)
+
+
+def unexplained_share(y: Array, predicted: Array, blank: Array, used: Array, noise: Array) -> float:
+    """Return the share of y's variation about `blank` that is missed, both less the `noise`.
+
+    It is 0 for a true model, and 1 or more for one that knows nothing of the object.
+    """
+    weight = used / (blank + _FAINTEST * blank.mean() + TINY)
+    missed, varied = (np.sum(weight * ((y - guess) ** 2 - noise)) for guess in (predicted, blank))
+    return float(max(missed, 0) / varied) if varied > 0 else 1.0
+
+
+def white_share(residuals: Array) -> float:
+    """Return the share of some frames' residuals that their neighbouring pixels do not share."""
+    shared = [np.vdot(residuals, np.roll(residuals, 1, axis)) for axis in range(1, residuals.ndim)]
+    return float(np.clip(1 - max(shared) / (np.vdot(residuals, residuals) + TINY), 0, 1))
+
+
+def contrast(x: Array, seen: Array, shape: Shape) -> Array:
+    """Return the relative error of a blank for each flat picture, apart from a phase ramp."""
+    lit = (x * seen).reshape(-1, *shape)
+    for axis in range(1, lit.ndim) if lit.dtype.kind == "c" else ():
+        step = np.vecdot(np.roll(lit, 1, axis).reshape(x.shape), lit.reshape(x.shape))
+        ramps = np.exp(-1j * np.outer(np.angle(step), np.arange(lit.shape[axis])))
+        lit = lit * np.expand_dims(ramps, [a for a in range(1, lit.ndim) if a != axis])
+    overlaps = [abs(v.reshape(x.shape).sum(axis=1)) for v in (x * seen, lit)]
+    blank = np.maximum(*overlaps) ** 2 / (seen.sum() * norms(lit) ** 2 + TINY)
+    return np.sqrt(np.maximum(1 - blank, 0))

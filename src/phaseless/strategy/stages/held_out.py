@@ -1,0 +1,80 @@
+"""An instrument's fit is judged by frames that it is made to forget."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from phaseless.arrays import TINY, Array
+from phaseless.data.counts import count_size
+from phaseless.diagnostics.baseline import blank_frames, contrast, unexplained_share, white_share
+from phaseless.methods import LBFGS
+from phaseless.methods.loop import iterate
+from phaseless.methods.rounds import CLOSE, movement
+from phaseless.problems.linear import Problem
+from phaseless.strategy.candidate import Candidate
+
+_EVERY = 7  # one frame in so many is held out, which leaves the others their overlap
+_STEPS = 15  # after which little is left of what those frames alone had put into x
+_INTO_X = 0.8  # of the root of the unexplained share: the error against the contrast, as simulated
+_NO_BETTER = 0.5  # of the variation about a blank: ruined fits leave more, and good ones a tenth
+_WILD = 4  # standard deviations; a few such residuals must not hide what the others share
+
+
+def has_frames(candidate: Candidate) -> Array | bool:
+    """A closer fit has a true model behind it, and is judged by how its descent ended."""
+    model, fit = candidate.job.operator, candidate.fit
+    framed = model.ill_conditioned and len(model.output_shape) > 1 and not candidate.cut_short
+    return framed and (fit.residual > CLOSE) & (fit.freedom > 0)
+
+
+def hold_out(candidate: Candidate, systems: Array) -> Candidate:
+    """Fit on without some frames. Predict those, and take the error from how far x moves."""
+    fit, count = candidate.fit, candidate.job.operator.output_shape[0]
+    problem = replace(candidate.problem, counters=candidate.problem.counters.aside())
+    problem = problem.without(fit.background, fit.outlier)
+    used = problem.masked(np.ones(problem.y.shape, np.float32)).reshape(count, -1)
+    if problem.censored is not None:
+        used *= ~problem.censored.reshape(used.shape)
+    if len(frames := candidate.job.rng.permutation(np.flatnonzero(used.any(axis=1)))) < 2:
+        return candidate
+    held = np.isin(np.arange(count), frames[::_EVERY])
+    training = replace(problem, weight=(used * ~held[:, None]).reshape(1, -1))
+    z = iterate(LBFGS(memory=10, slack=1e-6), training, fit.z, np.zeros(1), _STEPS)["z"]
+
+    unexplained, x = _unexplained(candidate, problem, z, used, held), problem.to_x(fit.z)
+    error = _INTO_X * np.sqrt(unexplained) * contrast(x, problem.A.seen, candidate.shape)
+    if fit.validated.all():  # under a prior, which these steps have left out
+        error = np.maximum(error, candidate.own_error)
+    else:  # the jackknife
+        moved = movement(problem, problem.to_x(z), x)
+        error = np.maximum(error, moved * np.sqrt(len(frames) / held.sum() - 1))
+    error /= problem.magnification(fit.z)
+    candidate = candidate.with_fit(replace(fit, error=error, validated=systems))
+    if unexplained > _NO_BETTER:
+        return candidate.noting("unpredicted")
+    remark = f"It predicts {1 - unexplained:.1%} of the signal in held-out frames."
+    candidate = replace(candidate, remarks=(*candidate.remarks, remark))
+    return candidate.noting("imperfect", unexplained > _NO_BETTER / 5)
+
+
+def _unexplained(
+    candidate: Candidate, problem: Problem, z: Array, used: Array, held: Array
+) -> float:
+    """Return the share of the frames' variation that is missed, beyond their noise."""
+    fit, rows = candidate.fit, 1 if problem.A.rows is None else problem.A.rows**2
+    y, fitted, predicted = (
+        (values / rows).reshape(used.shape)
+        for values in (problem.y, problem.power(fit.z), problem.power(z))
+    )
+    constant, linear, quadratic = np.nan_to_num(fit.variance[0], posinf=0)
+    law = constant + linear * fitted
+    scores = (used * (y - fitted) / np.sqrt(law + quadratic * fitted**2 + TINY)).clip(-_WILD, _WILD)
+    white = white_share(scores.reshape(candidate.job.operator.output_shape))
+    shot = count_size(candidate.chunk.y) / problem.unit[0] * (y + fit.background[0])
+    blank = blank_frames(y, used)
+    seen, unseen = (
+        min(unexplained_share(y[k], guess[k], blank[k], used[k], v[k]) for v in (shot, white * law))
+        for guess, k in ((fitted, slice(None)), (predicted, held))
+    )
+    # Among few frames, even a true model predicts one poorly.
+    return max(seen, (seen * unseen) ** 0.5)

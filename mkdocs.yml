@@ -45,6 +45,7 @@ nav:
       - verdict.md
       - operators.md
       - instruments.md
+      - ptychography.md
       - priors.md
       - rank.md
       - estimators.md

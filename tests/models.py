@@ -51,6 +51,8 @@ MODELS = {
     "scan": scan,
     "near field": lambda: scan(distance=12, wavelength=0.5),
     "two modes": two_modes,
+    "slices": lambda: scan([PROBE, 0.3 * PROBE[::-1]], wavelength=0.5, slices=[0, 5, 12]),
+    "near slices": lambda: scan(distance=12, wavelength=0.5, slices=[0, 5]),
     "stacked scans": lambda: op.Stacked(two_modes(), scan()),
     "stacked planes": lambda: op.Stacked(planes((0, 4)), planes((-9, 15))),
     "composed scan": lambda: op.Composed(two_modes(), basis()),

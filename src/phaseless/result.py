@@ -17,7 +17,7 @@ from phaseless.diagnostics.message import compose
 from phaseless.diagnostics.rings import Resolution
 from phaseless.errors import InputError
 from phaseless.jobs.job import Job
-from phaseless.jobs.solutions import Solutions
+from phaseless.jobs.solutions import Refinement, Solutions
 from phaseless.operators import Operator
 from phaseless.runtime.devices import Device
 from phaseless.runtime.threads import cores
@@ -123,6 +123,11 @@ class Result:
         )
 
     @property
+    def calibration(self) -> dict[str, Refinement]:
+        """What was found of the instrument, by name."""
+        return self._solutions.calibration
+
+    @property
     def _measurements(self) -> Measurements:
         if self._data is None:
             raise InputError(NO_DATA)
@@ -141,16 +146,17 @@ class Result:
     def _at_home(self, array: Array) -> Array:
         return array if self._home is None else self._home.upload(array)
 
-    def save(self, path: str | Path, overwrite: bool = False) -> None:
+    def save(self, path: str | Path, overwrite: bool = False, unwrap: bool = False) -> None:
         """Write it whole as .npz, .h5 or .mat, or only x as .npy, .tiff or .csv.
 
-        `load_result` reads the first two.
+        `load_result` reads the first two. A .cxi file holds x, and a scan's probe and positions.
+        With `unwrap`, all but .npy and .csv hold the `unwrapped_phase` too.
         """
         from phaseless.io.destinations import check_destination
         from phaseless.io.write import WRITERS, save
 
         check_destination(Path(path), WRITERS, overwrite)
-        save(self, Path(path), overwrite)
+        save(self, Path(path), overwrite, unwrap)
 
     def plot(self, unit: str | None = None) -> Any:
         """A Matplotlib figure of x and of the fit. `unit` names the instrument's unit of length."""
@@ -182,7 +188,7 @@ class Result:
         y: Any = sum(self.operator.intensity(x, reference if reference.any() else 0) for x in modes)
         y = layout.stack(y) * (1 if noise.drift is None else noise.drift)
         y = self._like_y(y + np.reshape(noise.background, (-1, 1)))
-        known = self._measurements.background
+        known = self._measurements.stated_background
         return self._at_home(y if known is None else y + known)
 
     @cached_property
@@ -204,9 +210,24 @@ class Result:
         """For a picture, the finest period that the data support. Finding it takes two solves."""
         from phaseless.studies.halves import find_resolution
 
-        known = self._measurements.background
+        known = self._measurements.stated_background
         options = (self._options or {}) | ({} if known is None else {"background": known})
         return find_resolution(self._on_host, options)
+
+    def unwrapped_phase(self) -> Array:
+        """Return the phase of a picture in radians, without jumps of 2π. It is 0 where not seen."""
+        from skimage.restoration import unwrap_phase
+
+        x = self._on_host.x
+        if self.seen.ndim < 2 or x.shape[-2:] != self.seen.shape[-2:]:
+            raise InputError(
+                "Only a picture has a phase to unwrap. For a signal, use numpy.unwrap."
+            )
+        wrapped = np.ma.array(np.angle(x), mask=np.broadcast_to(~self.seen, x.shape))
+        planes = [unwrap_phase(plane, rng=0) for plane in wrapped.reshape(-1, *x.shape[-2:])]
+        turns = [np.rint(np.median(plane.compressed()) / (2 * np.pi)) for plane in planes]
+        centred = [np.ma.filled(p - 2 * np.pi * k, 0) for p, k in zip(planes, turns, strict=True)]
+        return np.reshape(centred, x.shape)
 
     def error_bars(self) -> Array:
         """The standard deviation of each entry of x, from the Fisher information.

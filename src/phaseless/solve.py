@@ -43,7 +43,7 @@ def solve(
     saturation: str | float | None = "auto",
     prior: Any = None,
     rank: int | str | None = None,
-    refine: str | Collection[str] = (),
+    refine: str | Collection[str] = "auto",
     max_iter: int | None = None,
     rng: Seed = None,
     callback: Callable[[Snapshot], object] | None = None,
@@ -74,6 +74,7 @@ def solve(
         rank: y adds the intensities of so many x, along a last axis of x; "auto" finds how many.
             For a stack of matrices, the dimension of the subspace that all the systems share.
         refine: The parameters of A to fit along with x, such as "gains", "shifts" or "probe".
+            With "auto", a scan frees those that predict held-out frames better.
         max_iter: A limit on the steps of each system, retries included.
         rng: A seed or generator. Without one, every call draws the same numbers.
         callback: Gets a `Snapshot` after each step, and ends the solve by returning True.
@@ -115,6 +116,7 @@ def solve(
         if out is not None:
             solutions.keep_in(stream.finish(solutions.file), job.measurements.layout)
         known = {"prior": prior, "domain": domain, "tol": job.assumed.tol, "progress": False}
+        known["refine"] = ()
         result = replace(Result.of(job, solutions, home_of(y, A)), _options=known)
         if out is not None:
             result = replace(result, x=solutions.file)

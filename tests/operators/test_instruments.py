@@ -4,6 +4,7 @@ from problems import assert_recovers, failed
 
 from phaseless import InputError, SamplingWarning, Status, relative_error, simulate, solve
 from phaseless.operators import FourierPtychography, Multiplane, Ptychography, check_adjoint
+from phaseless.strategy import Strategy
 
 RADIUS = np.hypot(*np.mgrid[-8:8, -8:9])
 PROBE = np.exp(-((RADIUS / 7) ** 2) + 1j * simulate.signal((16, 17), "real", rng=0))
@@ -76,9 +77,9 @@ def test_exact_frames_with_some_held_out(name):
 
 
 def test_a_rim_that_descent_leaves_wrong_is_not_accepted():
-    A = faint_edged()
+    A, by_descent = faint_edged(), Strategy().without("scan")
     x = specimen(A.input_shape)
-    result = failed(A, A.intensity(x), init=np.ones(x.shape), tol=1e-6)
+    result = failed(A, A.intensity(x), init=np.ones(x.shape), tol=1e-6, method=by_descent)
     assert 1e-5 < result.error(x) < 3 * result.error_estimate
 
 

@@ -17,7 +17,7 @@ unfinished = pytest.mark.filterwarnings("ignore::phaseless.ConvergenceWarning")
 def test_each_pullback_matches_finite_differences(name, rng):
     A = MODELS[name]()
     A = A.replace(**{k: v + 0.1 * rng.random(v.shape) * (v != 0) for k, v in A.parameters.items()})
-    A = A.replace(**{k: rng.random(v.shape) for k, v in A.parameters.items() if not v.any()})
+    A = A.replace(**{k: v + rng.random(v.shape) for k, v in A.parameters.items() if not v.any()})
     values = {"x": specimen(A).reshape(1, -1).astype(A.dtype), **A.parameters}
 
     def linearized(x, **parameters):
@@ -89,7 +89,7 @@ class Bounded(priors.Prior):
 
 CHOICES = [
     *({"init": name} for name in initializers.STARTS),
-    *({"method": name} for name in methods.METHODS | methods.SPARSE_METHODS),
+    *({"method": name} for name in methods.METHODS | methods.SPARSE_METHODS | methods.SCAN_METHODS),
     *({"prior": prior} for prior in (priors.Sparse(), priors.TotalVariation(), Bounded())),
     {"prior": priors.Denoiser(lambda x, sigma: 0.99 * x)},
     {"prior": priors.Support()},

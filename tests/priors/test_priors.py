@@ -123,7 +123,7 @@ def test_total_variation_helps_an_instrument_in_dim_light():
     A = Ptychography((16, 16), places, probe=np.exp(-((radius / 5) ** 2) + 0.1j * radius**2))
     x = 6 * np.exp(1j * np.kron(np.eye(2), np.ones((20, 20))))
     y = simulate.measure(A, x, gain=1, rng=0)
-    assert_recovers(A, y, x, 0.6 * solve(A, y).error(x), prior=TotalVariation())
+    assert_recovers(A, y, x, 0.6 * solve(A, y, refine=()).error(x), prior=TotalVariation())
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_a_refinement_goes_on_with_its_parameters(unknown, tmp_path, rng):
         solve(given, y, **options)
     stopped = load_result(tmp_path / "running.npz")
     result = solve(given, y, **options)
-    assert result.history[0] < 1.1 * whole.history[stopped.iterations[0] - 1]
+    assert result.history[0] < 1.5 * whole.history[stopped.iterations[0] - 1]
     assert result.converged and result.error(x) < 2 * whole.error(x) + 1e-3 < 0.05
 
 

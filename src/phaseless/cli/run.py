@@ -25,6 +25,7 @@ class Destinations:
     results: list[Path]
     report: Path | None
     force: bool
+    unwrap: bool = False
 
     @staticmethod
     def named_after(file: str) -> "Destinations":
@@ -57,7 +58,9 @@ def run(
     seconds = time.perf_counter() - began
     notes = [str(w.message) for w in caught or () if w.category is not ConvergenceWarning]
 
-    saved = [save(result, path, destinations.force) for path in destinations.results]
+    saved = [
+        save(result, path, destinations.force, destinations.unwrap) for path in destinations.results
+    ]
     if out := experiment.options.get("out"):
         saved.append(Path(out).with_name(Path(result.x.filename).name))  # type: ignore[attr-defined]
     try:

@@ -1,5 +1,6 @@
 """`phaseless solve`. Each flag sets one key of an experiment file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +16,8 @@ _SECTIONS = {
     "data": """shape dtype scale mask bad_pixels dark flat frames frame_axis center crop bin
         normalize""",
 }
-_OWN = "files output report hold_out as_json force assignments prior amplitudes scheduler workers"
+_OWN = """files output unwrap report hold_out as_json force assignments prior amplitudes scheduler
+    workers"""
 
 
 def _flag(text: str, metavar: str) -> Any:
@@ -38,9 +40,10 @@ def solve(
             "--output",
             "-o",
             metavar="FILE",
-            help="The result as .npz, .mat or .h5; x alone as .npy, .tiff or .csv.",
+            help="The result as .npz, .mat or .h5; x alone as .npy, .tiff or .csv; or .cxi.",
         ),
     ] = None,
+    unwrap: Annotated[bool, Option("--unwrap", help="Write the unwrapped phase too.")] = False,
     report: Annotated[
         Path | None, _flag("An .html page with the verdict and pictures.", "FILE")
     ] = None,
@@ -94,10 +97,10 @@ def solve(
     background: Annotated[str | None, _flag("auto, a number or a file.", "LEVEL")] = None,
     saturation: Annotated[float | None, _flag("The value at which Y is clipped.", "LEVEL")] = None,
     refine: Annotated[
-        str | None, _flag("Also fit some of gains,shifts,pupil,probe.", "NAMES")
+        str | None, _flag("auto, none, or some of gains,shifts,pupil,probe.", "NAMES")
     ] = None,
     prior: Annotated[
-        list[str] | None, _flag("support, sparse or total-variation; may repeat.", "NAME")
+        list[str] | None, _flag("support, sparse, bounds or total-variation; may repeat.", "NAME")
     ] = None,
     rank: Annotated[str | None, _flag("The incoherent modes of x: a number, or auto.", "R")] = None,
     max_iter: Annotated[int | None, _flag("A limit on the steps of each system.", "N")] = None,
@@ -136,7 +139,8 @@ def solve(
         if scale not in (None, "amplitude"):
             raise InputError(f"--amplitudes contradicts --scale {scale}. Leave one out.")
         flags["scale"] = "amplitude"
-    flags["refine"] = refine and refine.replace(",", " ").split()
+    names = refine and refine.replace(",", " ").split()
+    flags["refine"] = refine if refine == "auto" else [] if refine == "none" else names
     flags["rank"] = int(rank) if rank and rank.isdecimal() else rank
     given = {
         name: {key: flags.pop(key) for key in keys.split()} for name, keys in _SECTIONS.items()
@@ -151,6 +155,7 @@ def solve(
         destinations = Destinations.named_after(files[0])
     else:
         destinations = Destinations(output or [], report, force)
+    destinations = replace(destinations, unwrap=unwrap)
     destinations.check()
     with connected(scheduler, workers) as client:
         return run(settings, destinations, hold_out, as_json, " ".join(files[:2]), client)

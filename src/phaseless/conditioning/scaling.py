@@ -9,10 +9,9 @@ from phaseless.arrays import Array
 from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import Columns, Diagonal, DiagonalInSpectrum
-from phaseless.operators.probing import unevenness
+from phaseless.operators.probing import unevenness, well_lit
 from phaseless.operators.rescaled import Rescaled
 
-_WELL_LIT = 0.1  # of the usual light: dimmer entries have over three times the noise
 UNEVEN = 0.1  # Gaussian rows of ten entries differ by this much
 
 
@@ -90,9 +89,7 @@ def diagonally_scaled(
         seen = column_energy > 1e-24 * column_energy.max()
         # Entries in faint light are solved for, but not scaled up as far as the others.
         floor = operator.faint * column_energy[seen].mean()
-        reached = seen
-        if floor:  # the mean is weighted by the light itself, so dark margins do not lower it
-            reached = column_energy > _WELL_LIT * np.average(column_energy, weights=column_energy)
+        reached = well_lit(column_energy) if floor else seen
         if support is not None:  # what lies outside it is known, and so as good as seen
             seen, reached = seen & support.ravel(), reached | ~support.ravel()
         columns = Diagonal(np.sqrt(m / (column_energy[seen] + operator.damping * floor)), seen)

@@ -14,7 +14,7 @@ def count_size(y: Array) -> float:
     """Return the step of the lattice on which the values lie, or 0 if they lie on none."""
     values = np.unique(sample := y.ravel()[:: y.size // _SAMPLE | 1])
     gaps = np.diff(values)
-    gaps = gaps[gaps > 1e-12 * abs(values).max()]  # the rest is rounding
+    gaps = gaps[gaps > 1e-10 * abs(values).max()]  # the rest is rounding
     if not len(gaps):
         return 0
     steps = gaps[gaps < _NEAR * gaps.min()] / gaps.min()

@@ -76,7 +76,10 @@ class Measurements:
         self.masks = [] if mask is None else [self._spread(_flags(mask), "mask")]
         if np.ma.is_masked(y):
             self.masks.append(self._spread(~y.mask, "y"))
-        self.background = self._per_entry(background, "background")
+        self.stated_background = self.background = self._per_entry(background, "background")
+        if operator.background is not None:
+            own = np.broadcast_to(operator.background, self.shape)
+            self.background = own if self.background is None else self.background + own
         self.weights = self._per_entry(weights, "weights")
         if self.weights is not None and np.min(weights) < 0:
             raise InputError("weights must not be negative: they are inverse variances.")

@@ -4,7 +4,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, Shape, norms
 
-_FAINTEST = 1e-3  # of the mean of y: darker pixels are not weighted up any further
+_DOUBT = 2  # standard errors, which matter only in very dim light
 
 
 def blank_frames(y: Array, used: Array) -> Array:
@@ -18,14 +18,18 @@ def blank_frames(y: Array, used: Array) -> Array:
     return np.outer(brightness, pattern)
 
 
-def unexplained_share(y: Array, predicted: Array, blank: Array, used: Array, noise: Array) -> float:
-    """Return the share of y's variation about `blank` that is missed, both less the `noise`.
+def unexplained_share(
+    y: Array, predicted: Array, blank: Array, weight: Array, noise: Array, frames: int
+) -> float:
+    """Return the share of y's variation about `blank` that is clearly missed, less the `noise`.
 
-    It is 0 for a true model, and 1 or more for one that knows nothing of the object.
+    It is 0 for a true model, and 1 or more for one that knows nothing of the object. The blank was
+    fitted to so many `frames`.
     """
-    weight = used / (blank + _FAINTEST * blank.mean() + TINY)
-    missed, varied = (np.sum(weight * ((y - guess) ** 2 - noise)) for guess in (predicted, blank))
-    return float(max(missed, 0) / varied) if varied > 0 else 1.0
+    missed = weight * ((y - predicted) ** 2 - noise)
+    varied = np.sum(weight * ((y - blank) ** 2 - noise * (1 - 1 / frames)))
+    clear = missed.sum() - _DOUBT * np.linalg.norm(missed - missed.mean())
+    return float(max(clear, 0) / varied) if varied > 0 else 1.0
 
 
 def white_share(residuals: Array) -> float:

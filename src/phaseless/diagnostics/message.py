@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from phaseless.jobs.solutions import Solutions
 
 _MOST_LISTED = 5  # frames or pixels
+_NO_ROTATION = 0.5  # degrees, which jitter in the positions can make by chance
 _FAILURES = {
     "dependent": "Remove the repeated columns of A, or add rows: they are not independent.",
     "unlinked": "Add rows that span the parts of x: no row of A ties their phases together.",
@@ -101,6 +102,8 @@ def _after_a_stall(job: "Job", solutions: "Solutions") -> Iterator[str]:
 
 def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
     yield from solutions.remarks
+    if found := [*_calibrated(solutions.calibration)]:
+        yield f"Found {', '.join(found)}."
     if solutions.hypothesis.rank:
         rank = solutions.hypothesis.rank
         yield f"x has rank {rank}, and is found up to a unitary mix of its last axis."
@@ -127,6 +130,22 @@ def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
         yield f"Fitted a gain for each row, which varies by {solutions.hypothesis.drift.std():.1%}."
     if solutions.hypothesis.reference:
         yield "Fitted a static reference field."
+
+
+def _calibrated(calibration: dict[str, Any]) -> Iterator[str]:
+    for name, (_, after, _) in calibration.items():
+        if name == "rotation" and abs(after) > _NO_ROTATION:
+            yield f"a rotation of the scan by {after:.1f}°"
+        elif name == "mirrored":
+            yield "that one axis of the scan is mirrored"
+        elif name == "beam":
+            yield f"the beam at pixel ({after[0]:g}, {after[1]:g})"
+        elif name == "modes":
+            yield f"{after} modes"
+        elif name == "distance":
+            yield f"a distance of {after:.4g}"
+        elif name in ("positions", "gains", "background", "probe_drift"):
+            yield f"the {name.replace('_', ' ')}"
 
 
 def _left_out(job: "Job", solutions: "Solutions") -> Iterator[str]:

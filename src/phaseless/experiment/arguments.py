@@ -14,9 +14,10 @@ from phaseless.experiment.settings import Settings
 from phaseless.experiment.values import converted, single
 
 _LENGTHS = """camera_distance camera_pixel defocus distances focus_distance height offset pitch
-    pixel_size positions receive_positions scene transmit_positions"""
+    pixel_size positions receive_positions scene slices step transmit_positions"""
 DIMENSIONS = dict.fromkeys(_LENGTHS.split(), "length")
 DIMENSIONS |= {"wavelength": "wavelength", "rotation": "angle", "frequencies": "frequency"}
+DIMENSIONS |= {"angle": "angle", "semi_angle": "angle"}
 _PLAIN = {bool: "true or false", int: "a whole number", float: "a number", str: "a word in quotes"}
 
 

@@ -10,7 +10,7 @@ from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
 from phaseless.experiment.arguments import arguments, call
 from phaseless.experiment.frames import Preparation
-from phaseless.experiment.instruments import KINDS, RECIPES, Kind, from_phases
+from phaseless.experiment.instruments import KINDS, RECIPES, Kind, from_phases, raster
 from phaseless.experiment.layouts import stated_in
 from phaseless.experiment.options import solve_options
 from phaseless.experiment.orientation import (
@@ -46,6 +46,11 @@ class Experiment:
         if kind.per_frame == "A" and not isinstance(instrument.get("A"), dict):
             matrices = _contents(instrument.get("A"), "[instrument]", "kind, or a matrix A")
             instrument["A"], contents = pick_matrix(matrices, contents)
+        if kind.per_frame == "scan" and "scan" not in instrument:
+            cubes = {
+                entry.shape[:2] for entry in contents.choices().values() if len(entry.shape) == 4
+            }
+            instrument |= {"scan": [*cubes.pop()]} if len(cubes) == 1 else {}
         values = geometry(kind, instrument)
         if _is_matrix_stack(values, contents):
             kind = Kind(from_phases)
@@ -64,6 +69,8 @@ def geometry(kind: Kind, table: Settings) -> dict[str, Any]:
         if isinstance(table.get(key), dict)
         and next(iter(signature(recipe).parameters)) in table[key]
     }
+    if kind.per_frame == "scan" and "scan" in table:
+        computed["scan"] = raster(table["scan"])
     if "voltage" in table and "wavelength" in signature(kind.build).parameters:
         if "wavelength" in table:
             raise InputError("[instrument] has both wavelength and voltage. Leave one out.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
 from phaseless.experiment.units import UNITS, symbol
 from phaseless.instruments.optics import defocus_phase, finite, frame_shape, frequencies, positive
+from phaseless.instruments.parallax import turn
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,42 @@ def far_field_scan(
     camera_pixel: ArrayLike,
     camera_distance: float,
     probe: ArrayLike | None = None,
-    modes: int = 1,
+    modes: int | str = "auto",
     beam: ArrayLike | None = None,
+    defocus: float | None = None,
+    slices: ArrayLike | None = None,
 ) -> operators.Operator:
     positive(wavelength=wavelength, camera_distance=camera_distance)
     pixel = wavelength * camera_distance / (_pair(camera_pixel) * frame_shape(shape))
-    return _scan(shape, positions, pixel, probe=probe, modes=modes, beam=beam)
+    optics = {"wavelength": wavelength, "defocus": defocus, "slices": slices}
+    return _scan(shape, positions, pixel, probe=probe, modes=modes, beam=beam, **optics)
+
+
+def electron_scan(
+    shape: Shape,
+    scan: ArrayLike,
+    wavelength: float,
+    angle: ArrayLike,
+    step: ArrayLike,
+    semi_angle: float | None = None,
+    defocus: float | None = None,
+    rotation: float = 0,
+    modes: int | str = "auto",
+    slices: ArrayLike | None = None,
+    beam: ArrayLike | None = None,
+) -> operators.Operator:
+    """`scan` holds each frame's (row, column) in the raster, and `angle` is that of a pixel."""
+    positions = np.asarray(scan) * _pair(step, "step") @ turn(rotation)
+    optics = {"wavelength": wavelength, "defocus": defocus, "semi_angle": semi_angle}
+    pixel = wavelength / (_pair(angle, "angle") * frame_shape(shape))
+    return _scan(shape, positions, pixel, modes=modes, beam=beam, slices=slices, **optics)
+
+
+def raster(shape: Any) -> Array:
+    """Return the (row, column) of each point of a scan of this shape, row by row."""
+    if np.shape(shape) != (2,) or prod(sizes := frame_shape(np.ravel(shape).tolist())) > 1 << 26:
+        raise InputError(f"scan is {shape}, but must be the scan's rows and columns, as [64, 64].")
+    return np.indices(sizes).reshape(2, -1).T
 
 
 def near_field_scan(
@@ -89,7 +121,7 @@ def near_field_scan(
     camera_distance: float,
     focus_distance: float | None = None,
     probe: ArrayLike | None = None,
-    modes: int = 1,
+    modes: int | str = "auto",
 ) -> operators.Operator:
     """A cone from a focus acts as a parallel beam with smaller pixels and a shorter way."""
     positive(camera_distance=camera_distance, focus_distance=focus_distance or 1)
@@ -101,10 +133,10 @@ def near_field_scan(
     return _scan(shape, positions, pixel, probe=probe, modes=modes, **optics)
 
 
-def _pair(camera_pixel: ArrayLike) -> Array:
-    sides = finite(numeric(camera_pixel, "camera_pixel").ravel(), "camera_pixel", (None,)).real
+def _pair(value: ArrayLike, name: str = "camera_pixel") -> Array:
+    sides = finite(numeric(value, name).ravel(), name, (None,)).real
     if len(sides) > 2 or sides.min() <= 0:
-        raise InputError("camera_pixel must be a positive length, or a (row, column) pair of them.")
+        raise InputError(f"{name} must be one positive value, or a (row, column) pair of them.")
     return np.resize(sides, 2)
 
 
@@ -137,6 +169,7 @@ KINDS = {
     "fourier-ptychography": Kind(operators.FourierPtychography, "illumination", "pixel_size"),
     "ptychography": Kind(far_field_scan, "positions", "camera_pixel"),
     "near-field-ptychography": Kind(near_field_scan, "positions", "camera_pixel"),
+    "4d-stem": Kind(electron_scan, "scan", "angle"),
     "oversampled-fourier": Kind(operators.OversampledFourier),
     "short-time-fourier": Kind(operators.ShortTimeFourier),
     "metasurface": Kind(operators.Metasurface.from_apertures),

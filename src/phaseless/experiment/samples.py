@@ -109,6 +109,7 @@ SAMPLES = {
     "near-field-ptychography": Sample(
         (48, 48), lambda rng: {"positions.csv": _raster(rng, 7, 1.6), "probe.npy": _speckle(rng)}
     ),
+    "4d-stem": Sample((48, 48), brightest=10**5),
     "oversampled-fourier": Sample(
         (80, 80),
         lambda rng: {"support.png": 255 * _triangle()},
@@ -146,7 +147,9 @@ def sample_files(kind: str) -> dict[str, bytes]:
             k: np.array(v) if isinstance(v, np.ndarray) else v for k, v in values.items()
         }  # unmapped
     A: Any = as_operator(build(KINDS[kind], values, sample.frame))
-    if A.missing:
+    if kind == "4d-stem":
+        A = A.with_probe_for(_radius(sample.frame[0]) < 10, blur=-50)
+    elif A.missing:
         radius = _radius(sample.frame[0])
         A = A.replace(probe=np.exp(-((radius / 11) ** 4) + 0.01j * radius**2))
     x = sample.truth(A, rng)

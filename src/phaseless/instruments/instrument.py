@@ -2,14 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from math import prod
 from typing import Any, Self
 
 import numpy as np
 
 from phaseless.arrays import Array, Shape, abs2, conj, dtype_of, namespace
 from phaseless.data.layout import Layout
+from phaseless.errors import InputError
 from phaseless.operators.base import Operator
 from phaseless.operators.model import Gradients, Pullback
 from phaseless.runtime.devices import held
@@ -32,7 +34,7 @@ class Instrument(Operator):
 
     def __init__(self, frame: Shape, window: Shape, grid: Shape, corners: Array) -> None:
         count = len(corners)
-        self.input_shape, self.output_shape = grid, (count, *frame)
+        self.input_shape, self.grid_shape, self.output_shape = grid, grid, (count, *frame)
         self.dtype = np.dtype(complex)
         self.window, self.corners = window, corners
         self.parameters = {"gains": np.ones(count), "shifts": np.zeros((count, 2))}
@@ -54,9 +56,9 @@ class Instrument(Operator):
     def backpropagate(self, fields: Array, frames: slice) -> Array:
         """The adjoint."""
 
-    @abstractmethod
     def gradient(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
         """Return the gradient in a parameter, given `back`, which is that in the filtered waves."""
+        raise InputError(f"{type(self).__name__} needs a method gradient, for {name!r}.")
 
     @abstractmethod
     def curvature(self, name: str, windows: Array, frames: slice) -> Array:
@@ -92,18 +94,29 @@ class Instrument(Operator):
         def pullback(v: Array, out: Gradients) -> None:
             back = self.backpropagate(v.reshape(self.states, -1, *self.output_shape[1:]), frames)
             pulled = back * filters.conj()
-            pulled = pulled[0] if len(pulled) == 1 else pulled.sum(axis=0)
+            pulled = reduce(np.add, pulled)  # over the states
             self.scatter(pulled[None], frames, out["x"])
-            for name in names:
-                if name == "gains":
-                    overlap = (pulled * windows.conj()).real.sum(axis=(1, 2))
-                    part = overlap / (2 * self.parameters[name][frames])
-                else:
-                    part = self.gradient(name, windows, back, frames)
-                out[name][frames if name in _PER_FRAME else ...] += part
+            self._add_gradients(names, windows, back, pulled, frames, out)
 
         fields = np.ascontiguousarray(self.propagate(windows * filters, frames))
         return fields.reshape(self.states, -1), pullback
+
+    def _add_gradients(
+        self,
+        names: Collection[str],
+        windows: Array,
+        back: Array,
+        pulled: Array,
+        frames: slice,
+        out: Gradients,
+    ) -> None:
+        for name in names:
+            if name == "gains":
+                overlap = (pulled * windows.conj()).real.sum(axis=(1, 2))
+                part = overlap / (2 * self.parameters[name][frames])
+            else:
+                part = self.gradient(name, windows, back, frames)
+            out[name][frames if name in _PER_FRAME else ...] += part
 
     def hessian_diagonal(self, name: str, z: Array) -> Array | None:
         total, z = np.zeros(self.parameters[name].shape), z.astype(np.complex64)
@@ -116,12 +129,12 @@ class Instrument(Operator):
                 part = self.curvature(name, windows, frames)
             total[frames if name in _PER_FRAME else ...] += part
         # The rim of a probe is barely seen, and must not be scaled up as far as the rest.
-        return total + (0.01 * total.mean() if name == "probe" else 1e-9 * total.max())
+        return total + (0.01 * total.mean() if "probe" in name else 1e-9 * total.max())
 
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
         """Give the gains a geometric mean of 1, and interpolate for frames that are not in use."""
         fitted = {name: self.parameters[name] for name in _PER_FRAME if name in names}
-        if "gains" in fitted:
+        if "gains" in fitted and "scale" not in names:
             typical = np.exp(np.log(fitted["gains"][self.in_use]).mean())
             fitted["gains"], x = fitted["gains"] / typical, x * np.sqrt(typical)
         return self.replace(**{k: _interpolated(v, self.in_use) for k, v in fitted.items()}), x
@@ -150,7 +163,8 @@ class Instrument(Operator):
         key = frames.start, frames.stop, dtype
         if key not in self._kept:
             gains = np.sqrt(self.parameters["gains"][frames, None, None]).astype(dtype)
-            filters = self.make_filters(frames, dtype) * gains
+            filters = self.make_filters(frames, dtype)
+            filters = filters * gains if (gains != 1).any() or filters.shape[-3] == 1 else filters
             self._kept[key] = filters.reshape(self.states, -1, *self.window)
         return self._kept[key]
 
@@ -176,12 +190,12 @@ class Instrument(Operator):
     def windows(self, z: Array, frames: slice) -> Array:
         """Return a copy of what each frame sees of each x, as (vectors, frames, *window)."""
         xp = namespace(z)
-        grid = xp.reshape(z, (-1, *self.input_shape))
+        grid = xp.reshape(z, (-1, *self.grid_shape))
         return xp.stack([grid[place] for place in self._places(frames)], axis=1)
 
     def scatter(self, waves: Array, frames: slice, out: Array) -> None:
         """Add the adjoint of `windows` to `out`."""
-        grid = namespace(out).reshape(out, (-1, *self.input_shape))
+        grid = namespace(out).reshape(out, (-1, *self.grid_shape))
         for index, place in enumerate(self._places(frames)):
             grid[place] += waves[:, index, ...]
 
@@ -208,12 +222,16 @@ class Instrument(Operator):
         return self.in_use * (self.column_energy(np.ones(1)).sum() / self.shape[0])
 
     def column_energy(self, weight: Array) -> Array:
-        total = np.zeros((1, self.shape[1]))
+        total = np.zeros((1, prod(self.grid_shape)))
         share = np.prod(self.output_shape[1:]) / np.prod(self.window)
         for frames in map(self.frames_of, self.blocks(1)):
-            light = abs2(self.filters(frames, np.dtype(np.complex64))).sum(axis=0, keepdims=True)
-            self.scatter(light, frames, total)
-        return total[0] * share * weight.mean()
+            self.add_light(frames, total)
+        return np.tile(total[0] * share * weight.mean(), self.shape[1] // total.size)
+
+    def add_light(self, frames: slice, out: Array) -> None:
+        """Add the light that some frames put on each entry of the grid."""
+        light = abs2(self.filters(frames, np.dtype(np.complex64))).sum(axis=0, keepdims=True)
+        self.scatter(light, frames, out)
 
     def mixups(self) -> Iterator[Any]:
         return iter(())

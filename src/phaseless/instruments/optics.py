@@ -1,6 +1,7 @@
 """Fourier optics, and checks of a geometry, that the instruments share."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,9 @@ def ramps(shifts: Array, grid: Sequence[Array], dtype: np.dtype[Any]) -> Array:
 
 def shift_gradient(spectra: Array, back: Array, grid: Sequence[Array]) -> Array:
     """The gradient (frames, 2) in the shifts of `ramps`, from that in the shifted spectra."""
-    turning = 2 * np.pi * (spectra * back.conj()).imag.sum(axis=0)  # over the states
-    return np.column_stack([turning.sum(axis=2 - i) @ grid[i].ravel() for i in range(2)])
+    turning = reduce(np.add, spectra * back.conj()).imag  # over the states
+    planes = np.reshape(np.broadcast_arrays(*grid), (2, -1)).astype(turning.dtype)
+    return 2 * np.pi * (turning.reshape(len(turning), -1) @ planes.T)
 
 
 def spread(light: Array) -> Array:

@@ -1,6 +1,7 @@
 """A probe, scanned over an object."""
 
 from collections.abc import Collection, Iterator
+from functools import reduce
 from math import prod
 from typing import Any, Self
 
@@ -24,8 +25,14 @@ from phaseless.instruments.optics import (
     spread,
 )
 from phaseless.instruments.raster import lost_share, raster_frequencies, without_period
+from phaseless.instruments.registration import ramp, registered, tilt
 from phaseless.operators.functions import as_shape
+from phaseless.operators.model import Gradients
+from phaseless.operators.probing import well_lit
 from phaseless.runtime.devices import held
+
+_STRETCH = 2e-3  # of the scan, as far as it trades with the probe's astigmatism in simulations
+_WEAK_MODE = 0.15  # of the amplitude: a new mode must be seen by the first steps, but do no harm
 
 
 class Ptychography(Instrument):
@@ -34,13 +41,23 @@ class Ptychography(Instrument):
     `shape` is that of one frame and of the probe, and `pixel_size` a pixel of x. `positions` are
     (row, column), with fractions of pixels; the least of each is at the edge of x. Without
     `distance` the camera is in the far field, with zero frequency at the (row, column) `beam`,
-    by default `shape // 2`. Without a `probe`, `solve` finds one, of so many incoherent `modes`;
-    several are stacked along a first axis.
+    which is found if it is not given. Without a `probe`, `solve` finds one, of so many incoherent
+    `modes`; several are stacked along a first axis. `defocus`, the way from the focus on to the
+    object, is searched unless it is given. `slices` lists the depths of a thick object, which
+    become a first axis of x. `semi_angle`, in radians, bounds the probe's first guess. These three
+    need the `wavelength`.
     """
 
+    depths: Array = np.zeros(1)
+    steps_by_frames = True
     has_a_rim = True
     convention = "Positions are taken as the probe's; the stage's give the turned, conjugate twin."
     advice = "Check the order, axes and unit of the positions, or give a guess as probe."
+
+    def __new__(cls, *geometry: Any, slices: ArrayLike | None = None, **optics: Any) -> Self:
+        from phaseless.instruments.multislice import Multislice
+
+        return super().__new__(cls if slices is None else Multislice)  # type: ignore[return-value]
 
     def __init__(
         self,
@@ -50,41 +67,128 @@ class Ptychography(Instrument):
         probe: ArrayLike | None = None,
         distance: float | None = None,
         wavelength: float | None = None,
-        modes: int = 1,
+        modes: int | str = "auto",
         beam: ArrayLike | None = None,
+        defocus: float | None = None,
+        *,
+        semi_angle: float | None = None,
+        slices: ArrayLike | None = None,
     ) -> None:
         shape = frame_shape(shape)
         positive(pixel_size=pixel_size)
         places = finite(positions, "positions", (None, 2)).real / pixel_size
-        places -= places.min(axis=0)
+        self._stated = places = places - places.min(axis=0)
         if np.prod(places.max(axis=0) + shape) > 1 << 28 or 0 < places.max() < 0.5:
             raise InputError(
                 f"The scan spans {places.max():.3g} pixels. "
                 "Give positions and pixel_size in one unit."
             )
-        corners = np.rint(places).astype(int)
-        super().__init__(shape, shape, tuple((corners.max(axis=0) + shape).tolist()), corners)
-        self._fractions, self.grid = places - corners, frequencies(shape)
-        self.pixel_size, self.missing = float(pixel_size), ("probe",) * (probe is None)
-        (self.states,) = as_shape(modes, "modes")
-        if probe is None:
-            probe = np.ones(shape if modes == 1 else (modes, *shape))
-        probe = finite(probe, "probe", (None, *shape) if np.ndim(probe) == 3 else shape)
-        self.parameters["probe"], self.states = probe.astype(complex), probe.size // prod(shape)
-        if modes not in (1, self.states):
-            raise InputError(f"modes is {modes}, but the probe has {self.states}. Leave modes out.")
+        super().__init__(shape, shape, shape, np.zeros(places.shape, int))
+        self._lay_out(places)
+        self.grid, self.scan_map = frequencies(shape), np.eye(2)
+        self.times = np.linspace(-1, 1, len(places))
+        self.pixel_size: float = float(pixel_size)
+        if wavelength is not None or distance is not None or defocus is not None or semi_angle:
+            positive(wavelength=np.nan if wavelength is None else wavelength)
+        self.wavelength = wavelength and float(wavelength)
+        self.defocus = None if defocus is None else float(finite(defocus, "defocus", ()).real)
+        self.aperture: Any = 1
+        if semi_angle is not None:
+            positive(semi_angle=semi_angle)
+            beyond = np.hypot(*self.grid) - semi_angle * pixel_size / (wavelength or 1)
+            self.aperture = np.clip(1 - beyond * min(shape), 0, 1)
+        self._take_probe(probe, modes)
         if beam is not None and distance is not None:
             raise InputError("beam places zero frequency in the far field: leave it out.")
+        self.finds_beam, self.is_near = beam is None, distance is not None
         self.beam = finite(np.array(shape) // 2 if beam is None else beam, "beam", (2,)).real
-        self._transfer = None
         if distance is not None:
-            positive(wavelength=np.nan if wavelength is None else wavelength)
-            phase = defocus_phase(frequencies(shape, pixel_size), float(wavelength or 0))
-            self._transfer = np.exp(1j * finite(distance, "distance", ()).real * phase)
+            self.parameters["distance"] = finite(distance, "distance", ()).real
+            self._phase = defocus_phase(frequencies(shape, pixel_size), self.wavelength or 0)
             if abs(distance) * (wavelength or 0) > 2 * min(shape) * pixel_size**2:
                 warn_undersampled("the finest fringes cross the whole frame and wrap around it")
-        if len(places) > 1 and np.median(_gaps(places)) > min(shape) / 2:
+        self.step = float(np.median(_gaps(places))) if len(places) > 1 else 0
+        if self.step > min(shape) / 2:
             warn_undersampled("most windows overlap their nearest neighbour by less than half")
+
+    def _take_probe(self, probe: ArrayLike | None, modes: int | str) -> None:
+        self.missing, self.finds_modes = ("probe",) * (probe is None), modes == "auto"
+        (count,) = (1,) if self.finds_modes else as_shape(modes, "modes")  # type: ignore[arg-type]
+        stacked = np.ndim(probe) == 3  # type: ignore[arg-type]
+        given = np.ones(self.window) if probe is None else probe
+        given = finite(given, "probe", (None, *self.window) if stacked else self.window) + 0j
+        if not self.finds_modes and stacked and len(given) > count > 1:
+            raise InputError(f"modes is {modes}, but the probe has {len(given)}. Leave modes out.")
+        if count > (len(given) if stacked else 1):
+            given, self.guessed_parts = with_modes(given, count), ("probe",)
+        self.parameters |= {"probe": given, "probe_drift": np.zeros(self.window, complex)}
+        self.states = given.size // prod(self.window)
+
+    def _lay_out(self, places: Array) -> None:
+        """Make x begin at the least of these places."""
+        places = places - places.min(axis=0)
+        self.corners = np.rint(places).astype(int)
+        self._fractions = places - self.corners
+        self.input_shape = self.grid_shape = tuple(
+            (self.corners.max(axis=0) + self.window).tolist()
+        )
+
+    def replace(self, in_use: Array | None = None, **values: Any) -> Self:
+        """Return the scan with other parameters, or another `beam`, `background` or `scan_map`."""
+        setup = {name: values.pop(name) for name in self.setup if name in values}
+        twin = super().replace(in_use, **values)
+        vars(twin).update(setup)
+        twin.states = np.size(twin.parameters["probe"]) // prod(self.window)
+        if setup.keys() - {"background"} or "distance" in values:
+            twin._kept, twin._kept_until_shifted = {}, {}
+        if "scan_map" in setup:
+            twin._lay_out(self._stated @ twin.scan_map)
+        return twin
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        return {"scan_map": self.scan_map, "beam": self.beam, "background": self.background}
+
+    def blur_of(self, way: Any) -> Any:
+        """Return by how many pixels a way along the beam moves a ray of one cycle a pixel."""
+        return -way * (self.wavelength or 0) / self.pixel_size**2
+
+    def open_to_calibration(self) -> list[str]:
+        """Return what `refine="auto"` may free, in the order in which it is tried."""
+        names = ["shifts", "gains", "background", "probe"] + ["modes"] * self.finds_modes
+        return names + ["distance"] * self.is_near + ["probe_drift"]
+
+    def changes_from(self, stated: Self, names: Collection[str]) -> dict[str, tuple[Any, Any]]:
+        changes = super().changes_from(stated, {*names} - {"shifts"})
+        if self.states != stated.states:
+            changes["modes"] = stated.states, self.states
+        if self.background is not stated.background:
+            before = np.zeros(self.window) if stated.background is None else stated.background
+            changes["background"] = before, self.background
+        if (self.beam != stated.beam).any():
+            changes["beam"] = stated.beam, self.beam
+        if "shifts" in names or (self.scan_map != stated.scan_map).any():
+            before, after = (scan.places[self.in_use] for scan in (stated, self))
+            matrix = np.linalg.lstsq(*(p - p.mean(axis=0) for p in (before, after)))[0]
+            mirrored = bool(np.linalg.det(matrix) < 0)
+            (a, b), (c, d) = matrix * [[1], [1 - 2 * mirrored]]
+            changes["positions"] = stated.places * self.pixel_size, self.places * self.pixel_size
+            changes["scan_map"] = np.eye(2), matrix
+            changes["rotation"] = 0.0, float(np.degrees(np.arctan2(b - c, a + d)))
+            changes |= {"mirrored": (False, True)} if mirrored else {}
+        return changes
+
+    def intensity(self, x: ArrayLike, reference: ArrayLike = 0) -> Array:
+        return super().intensity(x, reference) + (0 if self.background is None else self.background)
+
+    def reordered(self, frames: Array) -> Self:
+        """Return the scan of these frames, on the same x."""
+        own = {name: self.parameters[name][frames] for name in ("gains", "shifts")}
+        twin = self.replace(self.in_use[frames], **own)
+        for name in ("corners", "_fractions", "_stated", "times"):
+            setattr(twin, name, getattr(self, name)[frames])
+        twin.output_shape = len(frames), *self.window
+        return twin
 
     def _kept_array(self, name: str, frames: slice, dtype: np.dtype[Any], make: Any) -> Array:
         key, kept = (name, frames.start, frames.stop, dtype), self._kept_until_shifted
@@ -107,13 +211,13 @@ class Ptychography(Instrument):
 
     def _centring(self, dtype: np.dtype[Any]) -> Any:
         """In the far field, a ramp on the wave puts zero frequency at the beam."""
-        if self._transfer is not None:
+        if self.is_near:
             return 1
         return self._kept_array(
             "centring",
             slice(0),
             dtype,
-            lambda: _ramp(2 * np.pi * self.beam / self.window, self.window).astype(dtype),
+            lambda: ramp(2 * np.pi * self.beam / self.window, self.window).astype(dtype),
         )
 
     def _probe(self, dtype: np.dtype[Any]) -> Array:
@@ -121,88 +225,146 @@ class Ptychography(Instrument):
 
     def _spectra(self, frames: slice, dtype: np.dtype[Any]) -> Array:
         """The probe, not the object, moves by the fractions: that costs no FFT in a sweep."""
-        return fft(self._probe(dtype)) * self._ramps(frames, dtype)
+        moves, drift = self._ramps(frames, dtype), self.parameters["probe_drift"]
+        if (key := ("spectrum", dtype)) not in self._kept:
+            self._kept[key] = fft(self._probe(dtype))
+        spectra = self._kept[key] * moves
+        if drift.any():
+            spectra[0] += self.times[frames, None, None] * fft(drift.astype(dtype)) * moves
+        return spectra
+
+    def transfer(self) -> Array:
+        """Return what the way to the camera does to a spectrum, in the near field."""
+        return np.exp(1j * self.parameters["distance"] * self._phase)
 
     def _back_to_camera(self, frames: slice, dtype: np.dtype[Any]) -> Array:
-        """In the near field, the picture must move back by as much."""
-        transfer = self._transfer
-        assert transfer is not None
+        """In the near field, the picture must move back by as much as the probe was moved."""
         return self._kept_array(
             "transfer",
             frames,
             dtype,
-            lambda: transfer.astype(dtype) * self._ramps(frames, dtype).conj(),
+            lambda: self.transfer().astype(dtype) * self._ramps(frames, dtype).conj(),
         )
 
+    def _is_still(self, frames: slice) -> bool:
+        return not (self._offsets(frames).any() or self.parameters["probe_drift"].any())
+
     def make_filters(self, frames: slice, dtype: np.dtype[Any]) -> Array:
-        moved = self._offsets(frames).any()
-        probes = ifft(self._spectra(frames, dtype)) if moved else self._probe(dtype)
+        probes = (
+            self._probe(dtype) if self._is_still(frames) else ifft(self._spectra(frames, dtype))
+        )
         probes *= self._centring(dtype)
         return probes
 
     def propagate(self, waves: Array, frames: slice) -> Array:
         spectra = fft(waves)
-        if self._transfer is None:
+        if not self.is_near:
             return spectra
         spectra *= held(self._back_to_camera(frames, dtype_of(waves)), waves)
         return ifft(spectra)
 
     def backpropagate(self, fields: Array, frames: slice) -> Array:
-        if self._transfer is not None:
+        if self.is_near:
             fields = fft(fields)
             fields *= conj(held(self._back_to_camera(frames, dtype_of(fields)), fields))
         return ifft(fields)
 
-    def gradient(self, name: str, windows: Array, back: Array, frames: slice) -> Array:
+    def _add_gradients(
+        self,
+        names: Collection[str],
+        windows: Array,
+        back: Array,
+        pulled: Array,
+        frames: slice,
+        out: Gradients,
+    ) -> None:
+        """The probe, its drift and the shifts share one transform."""
         dtype = back.dtype
-        in_probes = back * windows.conj()
+        super()._add_gradients({"gains"} & {*names}, windows, back, pulled, frames, out)
+        if self.is_linear:
+            self._add_near_field(
+                names, lambda: windows * self.filters(frames, dtype), back, frames, out
+            )
+        if not {"probe", "probe_drift", "shifts"} & {*names}:
+            return
+        factors = windows.conj()
+        factors *= np.conj(self._centring(dtype))
         if ((gains := self.parameters["gains"][frames]) != 1).any():
-            in_probes *= np.sqrt(gains[:, None, None]).astype(dtype)
-        centring, shape = np.conj(self._centring(dtype)), self.parameters["probe"].shape
-        if name == "probe" and not self._offsets(frames).any():
-            return (in_probes.sum(axis=1) * centring).reshape(shape)
-        in_probes *= centring
+            factors *= np.sqrt(gains[:, None, None]).astype(dtype)
+        in_probes, shape = back * factors, self.parameters["probe"].shape
+        if self._is_still(frames) and not {"probe_drift", "shifts"} & {*names}:
+            out["probe"] += in_probes.sum(axis=1).reshape(shape)
+            return
         in_spectra = fft(in_probes)
-        if name == "probe":
-            return ifft(np.sum(in_spectra * self._ramps(frames, dtype).conj(), axis=1)).reshape(
-                shape
-            )
-        gradient = shift_gradient(self._spectra(frames, dtype), in_spectra, self.grid)
-        if self._transfer is not None:
-            gradient -= shift_gradient(
-                fft(windows * self.filters(frames, dtype)), fft(back.copy()), self.grid
-            )
-        return gradient
+        if "shifts" in names:
+            spectra = self._spectra(frames, dtype)
+            out["shifts"][frames] += shift_gradient(spectra, in_spectra, self.grid)
+        in_spectra *= self._ramps(frames, dtype).conj()
+        if "probe" in names:
+            out["probe"] += ifft(reduce(np.add, in_spectra.swapaxes(0, 1)).copy()).reshape(shape)
+        if "probe_drift" in names:
+            out["probe_drift"] += ifft(np.tensordot(self.times[frames], in_spectra[0], 1))
+
+    def _add_near_field(
+        self, names: Collection[str], waves: Any, back: Array, frames: slice, out: Gradients
+    ) -> None:
+        """Add what the way to the camera gives, for a function that returns the exit waves."""
+        if not (self.is_near and {"shifts", "distance"} & {*names}):
+            return
+        spectra, in_spectra = fft(waves()), fft(back.copy())
+        if "shifts" in names:
+            out["shifts"][frames] -= shift_gradient(spectra, in_spectra, self.grid)
+        if "distance" in names:
+            out["distance"] -= np.sum((spectra * in_spectra.conj()).imag * self._phase)
 
     def curvature(self, name: str, windows: Array, frames: slice) -> Array:
-        if name == "probe":
-            return abs2(windows).sum(axis=0)
-        light = abs2(self.filters(frames, windows.dtype)).sum(axis=0)
+        if name in ("probe", "probe_drift"):
+            shares = self.parameters["gains"][frames] * (name == "probe" or self.times[frames] ** 2)
+            return np.tensordot(shares.astype(np.float32), abs2(windows), 1)
+        filters = self.filters(frames, windows.dtype)
+        if name == "distance":
+            return np.sum(abs2(fft(windows * filters)) * self._phase**2)
+        light = abs2(filters).sum(axis=0)
         steps = (
-            abs2(windows - np.roll(windows, 1, axis)) + 0.01 * abs2(windows) for axis in (1, 2)
+            abs2(windows - np.roll(windows, 1, axis)) + 1e-3 * abs2(windows) for axis in (1, 2)
         )
         return np.column_stack([np.sum(light * step, axis=(1, 2)) for step in steps])
-
-    def misreading(self, y: Array) -> str | None:
-        if self._transfer is None and is_in_fft_order(y.sum(axis=0), self.beam):
-            return "the frames are in FFT order: pass beam=(0, 0)"
-        return None
 
     def reach(self) -> Array:
         return spread(abs2(self._probe(np.dtype(complex))).sum(axis=(0, 1)))
 
+    def misreading(self, y: Array) -> str | None:
+        if not self.is_near and is_in_fft_order(y.sum(axis=0), self.beam):
+            return "the frames are in FFT order: pass beam=(0, 0)"
+        return None
+
     def guessed(self, y: Array, used: Array) -> Self:
-        """The mean frame, with a flat phase, sent back to the object."""
-        if not self.missing:
-            return self
-        mean = np.sum(y, axis=0, where=used) / np.maximum(used.sum(axis=0), 1)
-        amplitude = np.sqrt(np.maximum(np.where(used.any(axis=0), mean, np.median(mean)), 0)) + 0j
-        if self._transfer is None:
-            middle = ramps(np.array([self.window]) // 2, self.grid, amplitude.dtype)[0]
-            probe = ifft(amplitude * middle) * self._centring(amplitude.dtype).conj()
+        return (
+            self.with_probe_for(mean_frame(y, used), self.blur_of(self.defocus or 0))
+            if self.missing
+            else self
+        )
+
+    def with_probe_for(self, mean: Array, blur: float) -> Self:
+        """Return the scan whose probe gives this mean frame, at a defocus of `blur` pixels²."""
+        amplitude = np.sqrt(np.maximum(mean, 0)) + 0j
+        if self.is_near:
+            probe = ifft(fft(amplitude) * self.transfer().conj())
         else:
-            probe = ifft(fft(amplitude) * self._transfer.conj())
-        return self.replace(probe=probe if self.states == 1 else _modes_like(probe, self.states))
+            spectrum = np.roll(amplitude, -np.rint(self.beam).astype(int), (0, 1))
+            spectrum *= self.aperture * np.exp(
+                1j * np.pi * blur * (self.grid[0] ** 2 + self.grid[1] ** 2)
+            )
+            probe = np.fft.fftshift(ifft(spectrum))
+        return self.replace(probe=probe if self.states == 1 else with_modes(probe, self.states))
+
+    def projected(self, x: Array) -> Array:
+        """Return the thin object that acts most nearly as x does."""
+        return x.reshape(self.grid_shape)
+
+    def light(self) -> Array:
+        """Return the light that each pixel of a thin object gets."""
+        return self.column_energy(np.ones(1))[: prod(self.grid_shape)].reshape(self.grid_shape)
 
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
         """Weighted by the light that it gets, x has unit mean square and no mean phase ramp.
@@ -213,25 +375,35 @@ class Ptychography(Instrument):
         model, x = super().fix_gauge(x, names)
         if "probe" not in names:
             return model, x
-        light = model.column_energy(np.ones(1)).reshape(self.input_shape)
-        probe, places = self.parameters["probe"], model.places[self.in_use]
+        light, places = model.light(), model.places[self.in_use]
+        slices, factor = x.reshape(-1, *self.grid_shape).astype(complex), np.ones(self.window)
         if len(periodic := raster_frequencies(places)):
-            x, probe = without_period(x, probe, light, periodic, places[0])
-        scale = np.sqrt(np.sum(light * abs2(x)) / light.sum())
-        if self._transfer is None:  # in the near field, the frame's edges pin the ramp
-            tilt = _tilt(x, light)
-            x, probe = x * _ramp(-tilt, x.shape), probe * _ramp(tilt, self.window)
-        if self.states > 1:
+            slices[0], factor = without_period(slices[0], factor, light, periodic, places[0])
+        for picture in slices:
+            scale = 1 if "scale" in names else np.sqrt(np.average(abs2(picture), weights=light))
+            # In the near field, the frame's edges pin the ramp; and free space does between slices.
+            slope = (
+                np.zeros(2)
+                if self.is_near or len(slices) > 1 or "ramp" in names
+                else tilt(picture, light)
+            )
+            picture *= ramp(-slope, picture.shape) / scale
+            factor = factor * ramp(slope, self.window) * scale
+        probe, drift = (self.parameters[name] * factor for name in ("probe", "probe_drift"))
+        if self.states > 1 and not drift.any():
             _, sizes, modes = np.linalg.svd(probe.reshape(self.states, -1), full_matrices=False)
             probe = (sizes[:, None] * modes).reshape(probe.shape)
-        return model.replace(probe=probe * scale), x / scale
+        return model.replace(probe=probe, probe_drift=drift), slices.reshape(x.shape)
 
-    def gauge_error(self, x: Array, names: Collection[str]) -> float:
-        if "probe" not in names or not len(
-            periodic := raster_frequencies(self.places[self.in_use])
-        ):
-            return 0
-        return lost_share(x, self.column_energy(np.ones(1)).reshape(x.shape), periodic)
+    def gauge_errors(self, x: Array, names: Collection[str]) -> dict[str, float]:
+        errors, x, light = {}, self.projected(x), self.light()
+        if "probe" in names and len(periodic := raster_frequencies(self.places[self.in_use])):
+            errors["raster"] = lost_share(x, light, periodic)
+        if {"probe", "shifts"} <= {*names}:
+            lit, reach = well_lit(light), min(np.hypot(*self.places.std(axis=0)), min(self.window))
+            slope = np.sqrt(np.mean(sum(map(abs2, np.gradient(x)))[lit]) / np.mean(abs2(x[lit])))
+            errors["stretch"] = _STRETCH * reach * slope
+        return errors
 
     def with_fitted(self, parameters: dict[str, Array]) -> Self:
         twin = super().with_fitted(parameters)
@@ -241,47 +413,38 @@ class Ptychography(Instrument):
     def twins(self, x: Array, near: Array) -> Iterator[Array]:
         """A fitted probe can take over a scale, a shift and, in the far field, a phase ramp."""
         yield x
-        light = self.column_energy(np.ones(1)).reshape(x.shape)
-        first, second = ((a - np.average(a, weights=light)) * light for a in (abs(x), abs(near)))
-        overlap = ifft(fft(second + 0j) * fft(first + 0j).conj()).real
-        for shift in {(0, 0), divmod(int(overlap.argmax()), x.shape[1])}:
-            moved, grid = np.roll(x, shift, (0, 1)), frequencies(x.shape)
-            for _ in range(6):
-                if self._transfer is None:
-                    moved = moved * _ramp(-_tilt(moved * near.conj(), light), x.shape)
-                moved = moved * (
-                    np.vdot(moved, light * near) / (np.vdot(moved, light * moved) or 1)
-                )
-                yield moved
-                # A Gauss–Newton step in the fractions of the shift.
-                spectrum = fft(moved.copy())
-                slopes = np.reshape([ifft(-2j * np.pi * f * spectrum) for f in grid], (2, -1))
-                pulls = slopes.conj() * light.ravel()
-                step = np.linalg.lstsq(
-                    (pulls @ slopes.T).real, (pulls @ (near - moved).ravel()).real
-                )[0]
-                moved = ifft(spectrum * ramps(step[None], grid, np.dtype(complex))[0])
+        yield self._nearest_picture(x, near)
+
+    def _nearest_picture(self, x: Array, near: Array) -> Array:
+        return registered(x, near, self.light() * (near != 0), ramps_too=not self.is_near)
 
 
-def _tilt(x: Array, weight: Array) -> Array:
-    """The mean step in phase along each axis."""
-    return np.angle([np.sum(weight * x * np.roll(x, 1, axis).conj()) for axis in (0, 1)])
+def mean_frame(y: Array, used: Array) -> Array:
+    """Return the mean of the frames. A pixel that is never used gets that of those around it."""
+    from scipy.ndimage import gaussian_filter
+
+    counts: Any = used.sum(axis=0)
+    mean: Array = np.sum(y, axis=0, where=used) / np.maximum(counts, 1)
+    for width in () if counts.all() else (1, 4, 16):
+        around, share = (gaussian_filter(v, width, mode="wrap") for v in (mean, (counts > 0) * 1.0))
+        gaps = (counts == 0) & (share > 1e-3)
+        mean[gaps], counts[gaps] = around[gaps] / share[gaps], 1
+    return mean
 
 
-def _ramp(tilt: Array, shape: Shape) -> Array:
-    return np.exp(1j * np.tensordot(tilt, np.indices(shape), 1))
-
-
-def _modes_like(probe: Array, count: int) -> Array:
-    """A probe that jitters or wanders has further modes like itself times low polynomials."""
-    light, places = abs2(probe) / abs2(probe).sum(), np.indices(probe.shape)
+def with_modes(probe: Array, count: int) -> Array:
+    """Add weak modes: those of a probe that jitters or wanders are like it times polynomials."""
+    known = probe.reshape(-1, *probe.shape[-2:])
+    light, places = abs2(known[0]) / abs2(known[0]).sum(), np.indices(known.shape[1:])
     rows, columns = places - np.sum(light * places, axis=(1, 2), keepdims=True)
-    powers = [(i, order - i) for order in range(count) for i in range(order + 1)][:count]
-    modes = np.linalg.qr(np.transpose([(probe * rows**i * columns**j).ravel() for i, j in powers]))[
-        0
+    powers = [(i, order - i) for order in range(count) for i in range(order + 1)][
+        len(known) : count
     ]
-    sizes = np.linalg.norm(probe) * np.r_[1, np.full(count - 1, 0.2)]
-    return (modes * sizes).T.reshape(count, *probe.shape)
+    guesses = np.array([*known, *(known[0] * rows**i * columns**j for i, j in powers)])
+    modes = np.linalg.qr(guesses.reshape(count, -1).T)[0].T.reshape(guesses.shape)[len(known) :]
+    share = _WEAK_MODE / np.sqrt(len(known))
+    grown = np.concatenate([known, share * np.linalg.norm(known) * modes])
+    return grown * (np.linalg.norm(known) / np.linalg.norm(grown))
 
 
 def _gaps(places: Array) -> Array:

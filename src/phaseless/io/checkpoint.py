@@ -54,12 +54,17 @@ class Checkpoint:
         if job.rank is None:
             return job
         job.monitor.keeper = self._keep_running
+        for path in self.folder.glob("part-*.npz") if job.operator.setup else ():
+            if Status.MAX_ITER not in (part := self._read(path)[1]).status:
+                return job.with_model(part.operator or job.operator)  # x may have a new shape
         if not (self.folder / _RUNNING).exists():
             return job
         kept = self._read(self.folder / _RUNNING)[1]
         self.job = job = replace(job, steps_before=int(kept.iterations[0]))
         if kept.operator is not None:
-            job = job.with_model(kept.operator)
+            freed = {*kept.fitted} & kept.operator.parameters.keys()
+            refine = tuple(sorted({*job.refine, *freed}))
+            job = replace(job.with_model(kept.operator), refine=refine, stated=job.operator)
         return replace(job, start=GivenStart(kept.x), start_is_given=True)
 
     def latest_hypothesis(self) -> Hypothesis | None:
@@ -89,11 +94,16 @@ class Checkpoint:
         if not (due and np.array_equal(systems, np.arange(job.measurements.systems))):
             return
         x, found = problem.to_x(z := download(z)), problem.parameters_at(z)
-        fitted = {name: found[name] for name in job.refine}
+        stated = job.operator.parameters | job.operator.setup
+        changed = (k for k, v in found.items() if not np.array_equal(v, stated[k]))
+        fitted = {name: found[name] for name in {*job.refine, *changed} & found.keys()}
+        fitted.pop("background", None)  # it is soon found again, and would have to be taken off y
         operator = job.operator.with_fitted(fitted) if fitted else None
         hypothesis = Hypothesis(x.dtype.kind != "c", rank=x.shape[1] if x.ndim == 3 else None)
         solutions = Solutions.blank(job, hypothesis, len(x))
-        solutions.x, solutions.operator = x[..., : job.operator.shape[1]], operator
+        width = (operator or job.operator).shape[1]
+        solutions.x, solutions.seen = x[..., :width], np.ones(width, bool)
+        solutions.operator, solutions.fitted = operator, tuple(fitted)
         solutions.conclude(systems, Evidence.of_nothing(len(x)))
         solutions.iterations[:] = job.steps_before + len(job.monitor.history)
         if np.isfinite(x).all():
@@ -127,7 +137,8 @@ class Checkpoint:
         solutions = result._solutions
         if "option_marks" not in arrays and path.name != _RUNNING:
             _finish(self.job, solutions)
-        if fitted := {name: arrays[f"instrument_{name}"] for name in self.job.refine}:
+        names = solutions.fitted or self.job.refine
+        if fitted := {name: arrays[f"instrument_{name}"] for name in names}:
             solutions.operator = self.job.operator.with_fitted(fitted)
         return systems, solutions
 
@@ -135,6 +146,8 @@ class Checkpoint:
         """Yield the names of the inputs that differ from those of a kept result."""
         job, marks = self.job, json.loads(str(arrays.get("option_marks", "{}")))
         for name, value in json.loads(json.dumps(self._settings)).items():
+            if (name, value) == ("refine", "auto") and "option_marks" not in arrays:
+                value = []  # the default of 0.1.0
             if result.settings.get(name) != value or marks.get(name) != self._option_marks.get(
                 name
             ):

@@ -15,7 +15,7 @@ from phaseless.data.layout import Layout
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.io.write import Record
-from phaseless.jobs.solutions import Hypothesis, Solutions
+from phaseless.jobs.solutions import Hypothesis, Refinement, Solutions
 from phaseless.operators.base import Operator
 from phaseless.operators.coordinates import DiagonalInSpectrum, Fourier
 from phaseless.result import NO_DATA, Result
@@ -58,6 +58,9 @@ def record(result: Result) -> Record:
     arrays |= {name: getattr(result._on_host, name) for name in _FIELDS.split()}
     arrays |= {f"noise_{f.name}": getattr(result.noise, f.name) for f in fields(result.noise)}
     arrays |= {f"instrument_{k}": v for k, v in operator.parameters.items()}
+    arrays |= {f"instrument_{k}": v for k, v in operator.setup.items()}
+    for name, change in solutions.calibration.items():
+        arrays |= {f"calibration_{name}_{k}": v for k, v in change._asdict().items()}
     band = solutions.passband
     hypothesis = {
         "frame_shape": operator.output_shape,
@@ -70,6 +73,8 @@ def record(result: Result) -> Record:
         "findings": sorted(solutions.findings),
         "remarks": solutions.remarks,
         "mixup": solutions.mixup,
+        "fitted": solutions.fitted,
+        "calibrated": [*solutions.calibration],
     }
     versions = {
         "python": platform.python_version(),
@@ -150,6 +155,11 @@ def _result(arrays: Record) -> Result:
         findings=set(told["findings"]),
         remarks=told["remarks"],
         mixup=told.get("mixup"),
+        fitted=tuple(told.get("fitted", ())),
+        calibration={
+            name: Refinement(*(arrays[f"calibration_{name}_{k}"][()] for k in Refinement._fields))
+            for name in told.get("calibrated", ())
+        },
     )
     if "passband" in arrays:
         fourier = Fourier(shape, told["centred"])

@@ -33,6 +33,33 @@ def _hdf5(file: BinaryIO, arrays: Record) -> None:
             root[name] = array.astype(h5py.string_dtype()) if array.dtype.kind == "U" else array
 
 
+def _cxi(file: BinaryIO, arrays: Record) -> None:
+    """CXI 1.6 has x toward lower columns and y toward lower rows, and moves the sample."""
+    import h5py
+
+    with h5py.File(file, "w") as root:
+        root["cxi_version"], root["number_of_entries"] = 160, 1
+        entry = root.create_group("entry_1")
+        pictures = {"object": "x", "probe": "instrument_probe", "unwrapped phase": "phase"}
+        titles = [title for title, name in pictures.items() if name in arrays]
+        for number, title in enumerate(titles, 1):
+            image = entry.create_group(f"image_{number}")
+            image["data"], image["title"], image["data_space"] = (
+                arrays[pictures[title]],
+                title,
+                "real",
+            )
+            if "pixel_size" in arrays:
+                image["x_pixel_size"] = image["y_pixel_size"] = arrays["pixel_size"]
+        entry["data_1/data"] = h5py.SoftLink("/entry_1/image_1/data")
+        if "instrument_positions" in arrays:
+            rows, columns = arrays["instrument_positions"].T
+            entry["sample_1/geometry_1/translation"] = np.column_stack([columns, rows, 0 * rows])
+        entry["process_1/program"] = "phaseless"
+        entry["process_1/version"] = str(arrays["phaseless_version"])
+        entry["process_1/note_1/data"] = str(arrays["message"])
+
+
 def _npy(file: BinaryIO, arrays: Record) -> None:
     np.save(file, arrays["x"])
 
@@ -42,7 +69,7 @@ def _tiff(file: BinaryIO, arrays: Record) -> None:
     from tifffile import imwrite
 
     x = np.atleast_2d(arrays["x"])
-    planes = np.stack([abs(x), np.angle(x)]) if x.dtype.kind == "c" else x
+    planes = np.stack([abs(x), arrays.get("phase", np.angle(x))]) if x.dtype.kind == "c" else x
     imwrite(file, planes.astype(np.float32), photometric="minisblack")
 
 
@@ -57,6 +84,7 @@ WRITERS: dict[str, Callable[[BinaryIO, Record], None]] = {
     ".mat": _mat,
     ".h5": _hdf5,
     ".hdf5": _hdf5,
+    ".cxi": _cxi,
     ".npy": _npy,
     ".tif": _tiff,
     ".tiff": _tiff,
@@ -64,12 +92,15 @@ WRITERS: dict[str, Callable[[BinaryIO, Record], None]] = {
 }
 
 
-def save(result: "Result", path: Path, overwrite: bool) -> Path:
+def save(result: "Result", path: Path, overwrite: bool, unwrap: bool = False) -> Path:
     """Write a result in the format that the extension names, and return where it is."""
     from phaseless.io.results import record
 
     writer = WRITERS[path.suffix.lower()]
-    return write_file(path, lambda file: writer(file, record(result)), overwrite)
+    arrays = record(result) | ({"phase": result.unwrapped_phase()} if unwrap else {})
+    if (places := getattr(result.operator, "places", None)) is not None:
+        arrays["instrument_positions"] = places * result.operator.pixel_size
+    return write_file(path, lambda file: writer(file, arrays), overwrite)
 
 
 def save_figure(figure: Any, path: Path, overwrite: bool) -> Path:

@@ -70,7 +70,8 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any], stages: Sequence[Any
     placement = Placement.of(A, y, values.shape, options)
     operator = placement.operator
     prepared = operator if isinstance(operator, Prepared) else Prepared(operator)
-    refine = _checked_refine(options["refine"], prepared.operator)
+    calibrates = isinstance(options["refine"], str) and options["refine"] == "auto"
+    refine = _checked_refine(() if calibrates else options["refine"], prepared.operator)
     joint = bool(refine) or not operator.is_linear
     knowledge = _checked_knowledge(options["prior"], prepared.operator, method, joint)
     rank = _checked_rank(options["rank"], prepared, knowledge, method, domain, joint)
@@ -117,7 +118,9 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any], stages: Sequence[Any
     choices = method, given, refine, domain, knowledge, rank, assumed, max_iter
     settings = {name: plain(value) for name, value in options.items()} | {"tol": float(tol)}
     running = measurements, start, rng, monitor, placement.cluster
-    return Job(operator, prepared, *choices, settings, placement.device, stages, given, *running)
+    plan = *choices, settings, placement.device, stages, given
+    calibrates &= not measurements.layout.batch
+    return Job(operator, prepared, *plan, *running, calibrates=calibrates)
 
 
 def _checked_knowledge(
@@ -181,9 +184,10 @@ def _checked_refine(names: Any, operator: Operator) -> tuple[str, ...]:
             "This A has no parameters to refine, as Multiplane, the two kinds of ptychography and "
             "Differentiable have. For the drift of a batch, see Noise(drift=True)."
         )
+    extra = {"background": np.zeros(0)} if operator.steps_by_frames else {}
     for name in names:
-        choose("parameter to refine", name, operator.parameters)
-    return tuple(sorted({*names, *operator.missing}))
+        choose("parameter to refine", name, operator.parameters | extra)
+    return tuple(sorted({*names, *operator.missing, *operator.guessed_parts}))
 
 
 def _check_joint(

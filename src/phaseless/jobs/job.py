@@ -59,8 +59,12 @@ class Plan:
     stages: Sequence[Any]  # the table of the strategy
     start_sets_phase: bool  # it is the user's own, and no checkpoint's
 
+    stated: Operator | None = field(default=None, kw_only=True)  # if `operator` has been resumed
+    calibrates: bool = field(default=False, kw_only=True)  # it may free further parameters
+
     # What has been found of the batch as a whole.
     findings: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    gains: Mapping[str, float] = field(default_factory=dict, kw_only=True)  # of those, if held out
     remarks: tuple[str, ...] = field(default=(), kw_only=True)
     mixup: str | None = field(default=None, kw_only=True)  # a mistake in the form of y
     span: Basis | None = field(default=None, kw_only=True)  # which a stack's systems share

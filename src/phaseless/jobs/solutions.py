@@ -1,7 +1,7 @@
 """What is known of each system of a batch, filled in chunk by chunk."""
 
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,16 @@ class Hypothesis:
         return problem
 
 
+class Refinement(NamedTuple):
+    """One quantity of an instrument, in the user's units."""
+
+    before: Any
+    """As it was stated; NaN if it was not."""
+    after: Any
+    gain: float
+    """The share of the held-out misfit that freeing it removed; NaN if that was not tested."""
+
+
 @dataclass
 class Solutions:
     hypothesis: Hypothesis
@@ -73,6 +83,8 @@ class Solutions:
     remarks: list[str] = field(default_factory=list)
     mixup: str | None = None
     operator: Operator | None = None  # as refined
+    fitted: tuple[str, ...] = ()  # the names by which `with_fitted` makes it from the user's
+    calibration: dict[str, Refinement] = field(default_factory=dict)
     passband: DiagonalInSpectrum | None = None  # the frequencies of x that are seen
     free: bool = True  # no prior or rank shapes x, so the Fisher information of A bounds its error
     file: Any = None  # the memory map of which x is a view, if any
@@ -98,6 +110,19 @@ class Solutions:
             shape = *layout.shape_of(job.operator.input_shape), *modes
             solutions.keep_in(job.out.allocate(shape, dtype), layout)
         return solutions
+
+    def calibrate(self, stated: Operator, found: Operator, job: Job) -> None:
+        """Keep the model as it was found."""
+        setup = {k: v for k, v in found.setup.items() if not np.array_equal(v, stated.setup[k])}
+        values = {name: found.parameters[name] for name in job.refine} | setup
+        if not values:
+            return
+        self.operator, self.fitted = found.with_fitted(values), tuple(values)
+        gains = dict(job.gains)
+        gains["positions"] = gains.get("shifts", gains.get("scan_map", np.nan))
+        gains["rotation"] = gains["mirrored"] = gains.setdefault("scan_map", gains["positions"])
+        changes = found.changes_from(stated, job.refine).items()
+        self.calibration = {k: Refinement(*pair, gains.get(k, np.nan)) for k, pair in changes}
 
     def conclude(self, systems: Array, evidence: Evidence) -> None:
         """Store the verdict on some systems."""
@@ -140,6 +165,7 @@ class Solutions:
             part.operator or self.operator,
             part.passband or self.passband,
         )
+        self.fitted, self.calibration = part.fitted, part.calibration
         if part.used.any():
             self.seen = part.seen
 

@@ -7,6 +7,7 @@ from phaseless.methods.published.convex import PhaseLift, PhaseMax
 from phaseless.methods.published.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
 from phaseless.methods.published.message_passing import AMP, VAMP
 from phaseless.methods.published.nonsmooth import ProxLinear, Subgradient
+from phaseless.methods.published.ptychographic import EPIE, LSQML, RPIE, DifferenceMap
 from phaseless.methods.published.reflections import HIO, RAAR
 from phaseless.methods.published.second_order import BlockCoordinate, TrustRegion
 from phaseless.methods.published.stochastic import IncrementalTWF, Kaczmarz
@@ -37,6 +38,12 @@ METHODS: dict[str, Method] = {
     "lbfgs": LBFGS(),
 }
 SPARSE_METHODS: dict[str, Method] = {"thresholded_wf": ThresholdedWF(), "sparta": Sparta()}
+SCAN_METHODS: dict[str, Method] = {
+    "epie": EPIE(),
+    "rpie": RPIE(),
+    "difference_map": DifferenceMap(),
+    "lsqml": LSQML(),
+}
 
 
 def as_method(method: object) -> Method | None:
@@ -45,16 +52,20 @@ def as_method(method: object) -> Method | None:
         return method()
     if isinstance(method, Method):
         return method
-    return choose("method", method, {"auto": None, **METHODS, **SPARSE_METHODS})
+    return choose("method", method, {"auto": None, **METHODS, **SPARSE_METHODS, **SCAN_METHODS})
 
 
 __all__ = [
     "AMP",
+    "EPIE",
     "HIO",
     "LBFGS",
+    "LSQML",
     "METHODS",
     "RAAR",
     "RAF",
+    "RPIE",
+    "SCAN_METHODS",
     "SPARSE_METHODS",
     "TAF",
     "TWF",
@@ -62,6 +73,7 @@ __all__ = [
     "WF",
     "AltMin",
     "BlockCoordinate",
+    "DifferenceMap",
     "GradientFlow",
     "IncrementalTWF",
     "Kaczmarz",

@@ -43,6 +43,13 @@ class Model(ABC):
     missing: tuple[str, ...] = ()
     """The parameters that have no value until `guessed` gives them one. They are always fitted."""
 
+    guessed_parts: tuple[str, ...] = ()
+    """The parameters of which only a part was given. They too are always fitted."""
+    background: Array | None = None
+    """Light that adds to each frame, whatever x is."""
+
+    steps_by_frames = False
+    """It is a scan, which is found and calibrated by steps on a few frames at a time."""
     ill_conditioned = False
     """The data barely sense a part of x, so it needs its own `starts`, and rounds of descent."""
     has_a_rim = False
@@ -81,9 +88,19 @@ class Model(ABC):
         twin.missing = tuple(name for name in self.missing if name not in parameters)
         return twin
 
+    @property
+    def setup(self) -> dict[str, Any]:
+        """What else a solve can find, by the names that `replace` takes. It has no gradient."""
+        return {}
+
     def with_fitted(self, parameters: dict[str, Array]) -> Self:
         """Return the model as a solve that has found these parameters returns it."""
         return self.replace(**parameters)
+
+    def changes_from(self, stated: Self, names: Collection[str]) -> dict[str, tuple[Any, Any]]:
+        """Return what was stated and what was found, in the user's units. NaN was not stated."""
+        before = stated.parameters | dict.fromkeys(stated.missing, np.array(np.nan))
+        return {name: (before[name], self.parameters[name]) for name in sorted(names)}
 
     def guessed(self, y: Array, used: Array) -> Self:
         """Return the model with a first guess of its `missing` parameters, made from the frames."""
@@ -98,12 +115,15 @@ class Model(ABC):
         return iter(())
 
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
-        """Settle what x and the named parameters can trade without changing the intensities."""
+        """Settle what x and the named parameters can trade without changing the intensities.
+
+        The names "scale" and "ramp" say that a prior, or a very close fit, has settled those.
+        """
         return self, x
 
-    def gauge_error(self, x: Array, names: Collection[str]) -> float:
-        """Return the relative error that `fix_gauge` makes, beyond the trivial ambiguities."""
-        return 0
+    def gauge_errors(self, x: Array, names: Collection[str]) -> dict[str, float]:
+        """Return the relative errors that x may owe to what it nearly trades with, by finding."""
+        return {}
 
     def twins(self, x: Array, near: Array) -> Iterator[Array]:
         """Yield the trivial ambiguities of x: of each kind, the one that is closest to `near`."""

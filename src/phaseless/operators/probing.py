@@ -31,3 +31,8 @@ def estimate_energy(apply: Callable[[Array], Array], width: int, dtype: np.dtype
                 lit = total > 0
                 return np.where(lit, total.sum() / max(lit.sum(), 1), 0) / count
     return total / _ALL_PROBES
+
+
+def well_lit(light: Array) -> Array:
+    """Flag the entries in a fifth of the usual light or more; the rest have twice the noise."""
+    return light > 0.2 * np.average(light, weights=light)  # a dark margin does not lower this mean

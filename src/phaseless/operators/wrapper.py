@@ -14,7 +14,7 @@ class Wrapper(Operator):
         self.input_shape, self.output_shape = operator.input_shape, operator.output_shape
         self.dtype, self.threaded, self.states = operator.dtype, operator.threaded, operator.states
         self.blockwise, self.is_linear = operator.blockwise, operator.is_linear
-        self.is_camera = operator.is_camera
+        self.is_camera, self.background = operator.is_camera, operator.background
 
     def frames_alike(self) -> Array | None:
         return self.operator.frames_alike()

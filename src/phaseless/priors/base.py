@@ -21,6 +21,10 @@ class Prior:
     """Where the step ends, as a share of the size of x. None has held-out measurements choose."""
     sets_phase = True
     """It can tell x from x times a phase, so that the result's global phase is left to it."""
+    sets_scale = False
+    """It can tell x from a multiple of x, so that a fitted probe must not take that factor."""
+    is_iterative = False
+    """Each call of its proximal map goes on from the last, and one alone is not accurate."""
 
     def prox(self, x: Array, step: float) -> ArrayLike:
         """Return the z that minimises ‖z − x‖² / 2 + step · R(z), for this prior's penalty R.

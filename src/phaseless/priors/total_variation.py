@@ -19,6 +19,7 @@ class TotalVariation(Prior):
     weight: float | None = None
 
     sets_phase = False
+    is_iterative = True
 
     def __post_init__(self) -> None:
         check_weight(self.weight)

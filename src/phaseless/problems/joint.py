@@ -239,4 +239,5 @@ def _evenly_scaled(model: Operator, curvature: float, support: Array | None) -> 
     seen = everywhere if support is None else support.ravel()
     columns = Diagonal(np.sqrt([model.shape[0] / curvature if curvature > 0 else 1]), seen)
     scaled = Rescaled(model, None, columns)
-    return Preconditioned(scaled, scaled, columns, everywhere, None, None, white=False)
+    reached = everywhere if (region := model.region()) is None else region
+    return Preconditioned(scaled, scaled, columns, reached, None, None, white=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from phaseless.problems.counters import Budget, Counters
 from phaseless.problems.joint import JointProblem
 from phaseless.problems.linear import Problem
 from phaseless.strategy.attempt import attempt
+from phaseless.strategy.thresholds import LOOSEST
 
 Retry: TypeAlias = Callable[[Problem, Fit, Assumptions, np.random.Generator], Fit | None]
 """From some systems and their fit to another fit, or to None if it has none to offer."""
@@ -43,6 +44,14 @@ class Effort(IntEnum):
     UNLIKELY = 4
     EVIDENCE = 5
     """The last steps on the winner, and the checks of it."""
+
+
+class HeldOut(NamedTuple):
+    """A fit that was made without some frames."""
+
+    frames: Array
+    x: Array
+    model: Operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +84,7 @@ class Candidate:
     """That descent had stopped gaining."""
     searched: float = 0
     """The unknowns of a sparse fit, with the choice of its support counted in."""
+    held_out: HeldOut | None = None
     sensed: Preconditioned | None = None
     """Tells which part of x is seen, where the problem's own coordinates do not."""
 
@@ -151,6 +161,13 @@ class Candidate:
 
     def with_model(self, model: Operator, **changes: Any) -> "Candidate":
         return replace(self, job=self.job.with_model(model), **changes)
+
+    def fix_gauge(self, model: Operator, x: Array, residual: float) -> tuple[Operator, Array]:
+        """Fix the gauge of a flat x and the refined parameters, but for what is settled already."""
+        settled = ["scale"] * any(prior.sets_scale for prior in self.job.knowledge.regularisers)
+        settled += ["ramp"] * bool(residual < LOOSEST)
+        model, x = model.fix_gauge(x.reshape(model.input_shape), [*self.job.refine, *settled])
+        return model, x.reshape(1, -1)
 
     def with_fit(self, fit: Fit, **changes: Any) -> "Candidate":
         return replace(self, fitted=(self.problem, fit), **changes)

@@ -19,12 +19,14 @@ from phaseless.likelihoods.noise_law import OUTLIERS_FROM
 from phaseless.methods import Method
 from phaseless.methods.loop import iterate
 from phaseless.methods.pruning import pruned
+from phaseless.methods.published.ptychographic import ScanMethod
 from phaseless.problems.counters import Budget, Counters
 from phaseless.problems.linear import Problem
 from phaseless.strategy.candidate import Candidate, Effort
 from phaseless.strategy.choice import simplest_hypothesis
 from phaseless.strategy.driver import advance
 from phaseless.strategy.record import record
+from phaseless.strategy.stages import scans
 from phaseless.strategy.stages.calibration import with_start
 from phaseless.strategy.stages.instruments import first_guess
 from phaseless.strategy.stages.retries import continued
@@ -41,7 +43,7 @@ _DISOWNED = 15  # times the median misfit: a robust method has given up on such 
 def solve_by(method: Method, job: Job, judged: bool = True) -> Solutions:
     hypothesis = simplest_hypothesis(job)
     solutions, job = Solutions.blank(job, hypothesis), replace(job, prepared=in_sparse_basis(job))
-    if job.is_joint:
+    if job.is_joint or (isinstance(method, ScanMethod) and job.operator.steps_by_frames):
         scaled, parts = None, list(np.arange(job.measurements.systems)[:, None])
     else:
         scaled = replace(_coordinates(method, job, hypothesis), passes=0)
@@ -61,10 +63,30 @@ def _solve_part(
 ) -> None:
     if (candidate := Candidate.of(job, solutions.hypothesis, systems)) is None:
         return
-    tol = job.assumed.tol
+    if isinstance(method, ScanMethod) and scans.is_a_scan(candidate) and job.operator.is_linear:
+        candidate, finished = scans.run_published(method, candidate)
+        problem = replace(candidate, job=replace(candidate.job, refine=())).pose()
+        assert candidate.guess is not None
+        z = problem.to_z(candidate.guess)
+    else:
+        candidate, problem, z, finished = _run(method, candidate, scaled)
+    candidate.budget.book(solutions.iterations, solutions.passes)
+    if not job.measurements.layout.batch:
+        solutions.calibrate(job.operator, candidate.job.operator, job)
+    if judged:
+        _judge(candidate, problem, z, finished, solutions)
+    else:
+        solutions.set_x(candidate.chunk.systems, problem.to_x(z))
+
+
+def _run(
+    method: Method, candidate: Candidate, scaled: Preconditioned | None
+) -> tuple[Candidate, Problem, Array, Array]:
+    """Return the candidate with its model as fitted, the problem, z, and which systems finished."""
+    job, tol = candidate.job, candidate.job.assumed.tol
     if scaled is None:
         own = job.operator.ill_conditioned and job.operator.is_linear
-        candidate = first_guess(candidate, systems) if own else with_start(candidate)
+        candidate = first_guess(candidate, np.ones(1, bool)) if own else with_start(candidate)
         assert candidate.guess is not None
         problem: Problem = candidate.pose_jointly(candidate.guess)
         problem = problem.in_double() if tol < SINGLE_TOL else problem
@@ -77,16 +99,11 @@ def _solve_part(
     z = job.start(problem, job.rng) if candidate.guess is None else problem.to_z(candidate.guess)
     limit = method.max_iter if job.max_iter is None else job.max_iter
     end = iterate(method, problem, z, tol / 2 * np.minimum(norms(z), 1), limit)
-    candidate.budget.book(solutions.iterations, solutions.passes)
     sound = (abs(end["z"]) < _DIVERGED).all(axis=(1, 2), keepdims=True)
     z = np.where(sound, end["z"], 0 if problem.is_linear else z)
     if job.refine:
-        candidate = candidate.with_model(model := problem.model_at(candidate.job.operator, z))
-        solutions.operator = model.with_fitted({k: model.parameters[k] for k in job.refine})
-    if judged:
-        _judge(candidate, problem, z, end["finished"], solutions)
-    else:
-        solutions.set_x(candidate.chunk.systems, problem.to_x(z))
+        candidate = candidate.with_model(problem.model_at(candidate.job.operator, z))
+    return candidate, problem, z, end["finished"]
 
 
 def _coordinates(method: Method, job: Job, hypothesis: Hypothesis) -> Preconditioned:

@@ -28,11 +28,10 @@ def record(
     systems, n, unit = candidate.chunk.systems, solutions.x.shape[-1], problem.unit
     if x is None:
         x = candidate.x if np.isfinite(fit.z).all() else np.nan_to_num(candidate.x)
+        model = problem.model_at(job.operator, fit.z)
         if job.refine:
-            model = problem.model_at(job.operator, fit.z)
-            model, x = model.fix_gauge(x.reshape(model.input_shape), job.refine)
-            x = x.reshape(1, -1)
-            solutions.operator = model.with_fitted({k: model.parameters[k] for k in job.refine})
+            model, x = candidate.fix_gauge(model, x, fit.residual[0])
+        solutions.calibrate(job.stated or (candidate.asked or job).operator, model, job)
         x = with_positive_sum(job, x, n)
     for finding, added in job.findings.items():
         candidate = candidate.noting(finding, ~fit.exact if finding == "mixup" else True, added)

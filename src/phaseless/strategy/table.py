@@ -14,6 +14,7 @@ from phaseless.strategy.stages import (
     projections,
     regularised,
     retries,
+    scans,
     scrutiny,
     sparse,
     uniqueness,
@@ -22,7 +23,8 @@ from phaseless.strategy.stages import (
 _, SEARCH, DESCENT, LIKELY, UNLIKELY, EVIDENCE = Effort
 
 STAGES = (
-    Stage("first guess", instruments.first_guess, instruments.is_ill_conditioned, SEARCH),
+    Stage("scan", scans.search, scans.is_a_scan, SEARCH),
+    Stage("first guess", instruments.first_guess, instruments.needs_a_guess, SEARCH),
     Stage("calibration", calibration.calibrate, calibration.follows_a_guess, SEARCH),
     Stage("rounds", instruments.descend_in_rounds, instruments.is_ill_conditioned, SEARCH),
     Stage("several starts", calibration.several_starts, calibration.needs_a_start, SEARCH),

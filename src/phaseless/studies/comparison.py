@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phaseless import simulate
-from phaseless.arrays import Array, Seed, abs2, fixed_rng, numeric
+from phaseless.arrays import Array, Seed, fixed_rng, numeric
 from phaseless.data.alignment import relative_error
 from phaseless.errors import ConvergenceWarning, InputError
 from phaseless.jobs.monitor import Snapshot
-from phaseless.methods import as_method
+from phaseless.methods import SCAN_METHODS, as_method
+from phaseless.operators import Operator
+from phaseless.operators.probing import well_lit
 from phaseless.result import Result
 from phaseless.solve import solve, unjudged
 from phaseless.studies.charts import Chart, Curve
@@ -128,7 +130,8 @@ def compare(
             Both have defaults for a simulated problem, and are empty for the user's own.
         options: For `solve`. `init` gives all the methods one and the same start.
     """
-    labelled = _labelled(methods)
+    is_scan = methods is DEFAULT_METHODS and getattr(A, "steps_by_frames", False)
+    labelled = _labelled(["auto", *SCAN_METHODS] if is_scan else methods)
     rng = fixed_rng() if rng is None else np.random.default_rng(rng)
     if min(n, trials) < 1 or not ratio > 0:
         raise InputError("n, trials and ratio must be positive.")
@@ -207,28 +210,36 @@ def _traces(
 def _trace(
     A: Any, y: Array, x: ArrayLike | None, method: Any, options: dict[str, Any], any_result: Result
 ) -> Trace:
-    used, seen = any_result.used, any_result.seen
+    used, stated = any_result.used, any_result.operator
     measured = np.maximum(y[used], 0).astype(float) ** (1 if options.get("amplitudes") else 0.5)
-    conjugate = not any_result.operator.is_complex
+    conjugate = not stated.is_complex
     steps: list[tuple[float, float, float]] = []
     began = time.perf_counter()
 
-    def distance(z: Array) -> float:
+    def distance(z: Array, model: Operator) -> float:
+        if x is not None and model.has_twins:
+            seen = well_lit(model.column_energy(np.ones(1)))
+            near = np.ravel(x) * seen
+            return float(relative_error(model.nearest_twin(z, near) * seen, near))
         if x is not None:
+            seen = any_result.seen
             return float(relative_error(z * seen, np.asarray(x) * seen, conjugate=conjugate))
-        miss = np.sqrt(abs2(any_result.operator @ z))[used] - measured
+        miss = np.sqrt(model.intensity(z))[used] - measured
         return float(np.linalg.norm(miss) / np.linalg.norm(measured))
 
     def record(state: Snapshot) -> None:
         nonlocal began
         paused = time.perf_counter()
-        steps.append((paused - began, state.passes, distance(state.x)))
+        found = state.parameters
+        model = stated.with_fitted(found) if found else stated
+        model.has_twins = stated.has_twins
+        steps.append((paused - began, state.passes, distance(state.x, model)))
         began += time.perf_counter() - paused
 
     result = solve(A, y, method=method, callback=record, progress=False, **options)
     # A named method ends with its last step: the verdict that follows is not its own work.
     seconds = steps[-1][0] if steps and method != "auto" else time.perf_counter() - began
-    steps.append((seconds, result.passes, distance(result.x)))
+    steps.append((seconds, result.passes, distance(result.x, result.operator)))
     times, passes, errors = np.array(steps).T
     return Trace(times, passes, errors, result)
 

@@ -35,16 +35,16 @@ class _End(NamedTuple):
 
 
 def follows_a_guess(candidate: Candidate) -> bool:
-    return bool(candidate.job.refine) and candidate.guess is not None
+    job = candidate.job
+    return job.is_joint and candidate.guess is not None and not job.assumed.instrument
 
 
 def calibrate(candidate: Candidate, systems: Array) -> Candidate:
     """Fit x and the parameters together, and fix what they can trade."""
-    candidate = _fitted(candidate).candidate
-    model, x = candidate.job.operator, candidate.guess
-    assert x is not None
-    model, x = model.fix_gauge(x.reshape(model.input_shape), candidate.job.refine)
-    return candidate.with_model(model, guess=x.reshape(1, -1))
+    candidate, residual, _ = _fitted(candidate)
+    assert candidate.guess is not None
+    model, x = candidate.fix_gauge(candidate.job.operator, candidate.guess, residual)
+    return candidate.with_model(model, guess=x)
 
 
 def _fitted(candidate: Candidate) -> _End:

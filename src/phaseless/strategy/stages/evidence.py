@@ -29,9 +29,11 @@ def note_structure(candidate: Candidate, systems: Array) -> Candidate:
     job, problem = candidate.job, candidate.problem
     if mistake := job.operator.misreading(candidate.chunk.y[0].reshape(job.operator.output_shape)):
         candidate = replace(candidate, job=replace(job, mixup=mistake)).noting("misread")
-    if job.refine:
-        lost = job.operator.gauge_error(candidate.x[0].reshape(candidate.shape), job.refine)
-        candidate = candidate.noting("raster", lost > 0, lost)
+    if job.is_joint:
+        errors = job.operator.gauge_errors(candidate.x[0].reshape(candidate.shape), job.refine)
+        for key, error in errors.items():  # a very close fit settles all but an exact trade
+            is_open = key == "raster" or candidate.fit.residual[0] > LOOSEST
+            candidate = candidate.noting(key, is_open, error)
     if not problem.A.determined:
         seen = min(problem.A.columns.seen.sum(), candidate.prepared.core.shape[1])
         return candidate.noting("dependent", error=np.sqrt(1 - problem.n / seen))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from phaseless.arrays import TINY, Array
+from phaseless.arrays import TINY, Array, power_of
 from phaseless.data.counts import count_size
 from phaseless.diagnostics.baseline import blank_frames, contrast, unexplained_share, white_share
 from phaseless.methods import LBFGS
@@ -17,6 +17,7 @@ _EVERY = 7  # one frame in so many is held out, which leaves the others their ov
 _STEPS = 15  # after which little is left of what those frames alone had put into x
 _INTO_X = 0.8  # of the root of the unexplained share: the error against the contrast, as simulated
 _NO_BETTER = 0.5  # of the variation about a blank: ruined fits leave more, and good ones a tenth
+_FAINTEST = 1e-3  # of the mean of y, or one count: darker pixels are not weighted up any further
 _WILD = 4  # standard deviations; a few such residuals must not hide what the others share
 
 
@@ -37,16 +38,22 @@ def hold_out(candidate: Candidate, systems: Array) -> Candidate:
         used *= ~problem.censored.reshape(used.shape)
     if len(frames := candidate.job.rng.permutation(np.flatnonzero(used.any(axis=1)))) < 2:
         return candidate
-    held = np.isin(np.arange(count), frames[::_EVERY])
-    training = replace(problem, weight=(used * ~held[:, None]).reshape(1, -1))
-    z = iterate(LBFGS(memory=10, slack=1e-6), training, fit.z, np.zeros(1), _STEPS)["z"]
+    if candidate.held_out is None:
+        held = np.isin(np.arange(count), frames[::_EVERY])
+        training = replace(problem, weight=(used * ~held[:, None]).reshape(1, -1))
+        z = iterate(LBFGS(memory=10, slack=1e-6), training, fit.z, np.zeros(1), _STEPS)["z"]
+        other, power = problem.to_x(z), problem.power(z)
+    else:
+        held, other, model = candidate.held_out
+        power = power_of(model.apply(other.astype(np.complex64))[None]) / problem.unit
+        power *= 1 if problem.A.rows is None else problem.A.rows**2
 
-    unexplained, x = _unexplained(candidate, problem, z, used, held), problem.to_x(fit.z)
+    unexplained, x = _unexplained(candidate, problem, power, used, held), problem.to_x(fit.z)
     error = _INTO_X * np.sqrt(unexplained) * contrast(x, problem.A.seen, candidate.shape)
     if fit.validated.all():  # under a prior, which these steps have left out
         error = np.maximum(error, candidate.own_error)
     else:  # the jackknife
-        moved = movement(problem, problem.to_x(z), x)
+        moved = movement(problem, other, x)
         error = np.maximum(error, moved * np.sqrt(len(frames) / held.sum() - 1))
     error /= problem.magnification(fit.z)
     candidate = candidate.with_fit(replace(fit, error=error, validated=systems))
@@ -58,22 +65,30 @@ def hold_out(candidate: Candidate, systems: Array) -> Candidate:
 
 
 def _unexplained(
-    candidate: Candidate, problem: Problem, z: Array, used: Array, held: Array
+    candidate: Candidate, problem: Problem, power: Array, used: Array, held: Array
 ) -> float:
     """Return the share of the frames' variation that is missed, beyond their noise."""
     fit, rows = candidate.fit, 1 if problem.A.rows is None else problem.A.rows**2
     y, fitted, predicted = (
-        (values / rows).reshape(used.shape)
-        for values in (problem.y, problem.power(fit.z), problem.power(z))
+        (values / rows).reshape(used.shape) for values in (problem.y, problem.power(fit.z), power)
     )
     constant, linear, quadratic = np.nan_to_num(fit.variance[0], posinf=0)
     law = constant + linear * fitted
     scores = (used * (y - fitted) / np.sqrt(law + quadratic * fitted**2 + TINY)).clip(-_WILD, _WILD)
     white = white_share(scores.reshape(candidate.job.operator.output_shape))
-    shot = count_size(candidate.chunk.y) / problem.unit[0] * (y + fit.background[0])
+    known = 0 if problem.pedestal is None else problem.pedestal.reshape(y.shape)
+    count = count_size((y + fit.background[0] + known)[used > 0])
+    shot = count * (y + fit.background[0] + known)
     blank = blank_frames(y, used)
+    weight, frames = (
+        used / (blank + max(_FAINTEST * blank.mean(), count) + TINY),
+        used.any(axis=1).sum(),
+    )
     seen, unseen = (
-        min(unexplained_share(y[k], guess[k], blank[k], used[k], v[k]) for v in (shot, white * law))
+        min(
+            unexplained_share(y[k], guess[k], blank[k], weight[k], v[k], frames)
+            for v in (shot, white * law)
+        )
         for guess, k in ((fitted, slice(None)), (predicted, held))
     )
     # Among few frames, even a true model predicts one poorly.

@@ -24,7 +24,12 @@ _UNDAMP_AT, _UNDAMPING = (3e-4, 1e-5), 100
 
 
 def is_ill_conditioned(candidate: Candidate) -> bool:
-    return candidate.job.operator.ill_conditioned and candidate.job.operator.is_linear
+    model = candidate.job.operator
+    return model.ill_conditioned and model.is_linear and not candidate.job.assumed.instrument
+
+
+def needs_a_guess(candidate: Candidate) -> bool:
+    return is_ill_conditioned(candidate) and candidate.guess is None
 
 
 def frames_of(candidate: Candidate) -> tuple[Array, Array]:

@@ -83,7 +83,7 @@ class _Path:
 
 
 def has_regularisers(candidate: Candidate) -> bool:
-    return bool(candidate.job.knowledge.regularisers)
+    return bool(candidate.job.knowledge.regularisers) and candidate.fitted is None
 
 
 def regularise(candidate: Candidate, systems: Array) -> Candidate:

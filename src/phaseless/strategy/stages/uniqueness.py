@@ -123,7 +123,10 @@ def try_alternatives(candidate: Candidate, systems: Array) -> Candidate:
         starts = [own.z] + [own.z + one.to_z(x.reshape(1, -1) - estimates[k]) for x in others]
         goal = np.maximum(own.residual / 100, _FINEST)
         first, *ends = (descend(one, z, goal, _ALTERNATIVE_STEPS) for z in starts)
-        level = first.residual[0] ** 2 * (1 + _AS_GOOD + 6 / own.freedom[0]) + 100 * goal[0] ** 2
+        level = (
+            first.residual[0] ** 2 * (1 + _AS_GOOD + 4 / max(own.freedom[0], 1) ** 0.5)
+            + 100 * goal[0] ** 2
+        )
         for end in (end for end in ends if end.residual[0] ** 2 <= level):
             distances[k] = max(distances[k], movement(one, one.to_x(end.z), one.to_x(first.z)))
     apart = distances > np.maximum(candidate.own_error, LOOSEST)

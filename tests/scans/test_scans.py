@@ -1,0 +1,242 @@
+"""Ptychography from nothing but frames and positions, on a simulator apart from the operator."""
+
+import h5py
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+
+from phaseless import Status, compare, load_result, priors, solve
+from phaseless.methods import SCAN_METHODS
+from phaseless.operators import Ptychography
+
+N, WAVELENGTH = 32, 0.5
+unfinished = pytest.mark.filterwarnings("ignore::phaseless.ConvergenceWarning")
+ROWS, COLUMNS = np.meshgrid(*[np.fft.fftfreq(N)] * 2, indexing="ij")
+RADIUS = np.hypot(ROWS, COLUMNS)
+
+
+def focused(defocus=60, tilt=0):
+    spectrum = np.exp(-((RADIUS / 0.22) ** 6) - 1j * np.pi * WAVELENGTH * defocus * RADIUS**2)
+    return np.fft.fftshift(np.fft.ifft2(spectrum * (ROWS if tilt else 1)))
+
+
+def turned(degrees):
+    c, s = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return np.array([[c, s], [-s, c]])
+
+
+class Rig:
+    def __init__(self, probes=None, jitter=0, phase=0.5, loss=0.2, slices=1, way=None, seed=0):
+        self.rng = rng = np.random.default_rng(seed)
+        self.planned = 3 * (np.indices((10, 10)).reshape(2, -1).T + rng.random((100, 2)) / 2)
+        places = self.planned + jitter * rng.standard_normal((100, 2))
+        self.places = places - places.min(axis=0)
+        shape = Ptychography((N, N), self.planned).input_shape
+        relief = gaussian_filter(rng.standard_normal((slices, *np.add(shape, 8))), (0, 1.5, 1.5))
+        wide = np.exp((1j - loss) * phase * (relief - relief.min()) / relief.std())
+        self.x = wide[:, : shape[0], : shape[1]].squeeze()
+        self.probes, self.way = probes or (lambda time: [focused()]), way
+        self.clean = np.array([self.frame(wide, k) for k in range(100)])
+
+    def frame(self, wide, k):
+        top, left = np.rint(self.places[k])
+        rest = self.places[k] - (top, left)
+        move = np.exp(-2j * np.pi * (rest[0] * ROWS + rest[1] * COLUMNS))
+        waves = np.fft.ifft2(np.fft.fft2(self.probes(k / 49.5 - 1)) * move)
+        for depth, layer in enumerate(wide[:, int(top) :, int(left) :][:, :N, :N]):
+            waves = layer * (propagated(waves, 60) if depth else waves)
+        if self.way:
+            return np.sum(
+                abs(np.fft.ifft2(np.fft.fft2(propagated(waves, self.way)) / move)) ** 2, 0
+            )
+        return np.fft.fftshift(np.sum(abs(np.fft.fft2(waves)) ** 2, axis=0))
+
+    def counts(self, photons=1e6, gains=1, glow=0):
+        scale = photons / self.clean[0].sum()
+        return self.rng.poisson(scale * self.clean * gains + glow)
+
+
+def propagated(waves, way):
+    axial = np.sqrt(WAVELENGTH**-2 - RADIUS**2) - 1 / WAVELENGTH
+    return np.fft.ifft2(np.fft.fft2(waves) * np.exp(2j * np.pi * way * axial))
+
+
+def error(result, x):
+    """After a rotation, x may be a pixel larger or smaller than the truth."""
+    truth = np.pad(x, (0, 4), mode="edge")[: result.x.shape[0], : result.x.shape[1]]
+    return result.error(truth)
+
+
+def assert_good(result, x, limit=0.03):
+    assert result.converged and (found := error(result, x)) < limit, result
+    assert found / 3 < result.error_estimate < 5 * found + 0.01
+
+
+def blind(positions, y, optics=None, **options):
+    return solve(Ptychography((N, N), positions, **optics or {}), y, **options)
+
+
+@pytest.mark.parametrize("defocus", [-70, 25, 50])
+def test_the_defocus_is_found_and_nothing_else_is_freed(defocus):
+    rig = Rig(lambda time: [focused(defocus)])
+    result = blind(rig.planned, rig.counts())
+    assert_good(result, rig.x)
+    assert result.calibration.keys() == {"probe"}
+
+
+@unfinished
+def test_a_stated_defocus_has_the_sign_of_a_propagation():
+    rig = Rig()
+    result = blind(rig.planned, rig.counts(), {"defocus": 60, "wavelength": WAVELENGTH}, max_iter=0)
+    probe = result.operator.parameters["probe"]
+    assert abs(np.vdot(probe, focused())) > 0.9 * np.linalg.norm(probe) * np.linalg.norm(focused())
+
+
+@pytest.mark.parametrize("offset", [(16, 16), (5, -4)])
+def test_the_beam_is_found(offset):
+    rig = Rig()
+    result = blind(rig.planned, np.roll(rig.counts(), offset, (1, 2)))
+    assert_good(result, rig.x)
+    assert (result.calibration["beam"].after == np.add(offset, 16) % N).all()
+
+
+@pytest.mark.parametrize(("degrees", "defocus"), [(35, 60), (-70, 60), (40, 0), (2, 60)])
+def test_a_rotation_is_found(degrees, defocus):
+    rig = Rig(lambda time: [focused(defocus)])
+    result = blind(1e-6 * rig.planned @ turned(-degrees), rig.counts(), {"pixel_size": 1e-6})
+    assert_good(result, rig.x, 0.04)
+    assert result.calibration["rotation"].after == pytest.approx(degrees, abs=0.3)
+    assert result.x.shape == result.operator.input_shape and "rotation" in result.message
+
+
+def test_a_mirrored_axis_is_mended_and_named():
+    rig = Rig()
+    result = blind(rig.planned * [1, -1], rig.counts())
+    assert min(error(result, rig.x), error(result, rig.x[::-1, ::-1].conj())) < 0.03
+    assert result.calibration["mirrored"].after and "mirrored" in result.message
+
+
+def test_positions_gains_and_a_background_are_found():
+    rig = Rig(jitter=0.7)
+    gains, glow = np.exp(0.1 * rig.rng.standard_normal(100)), 40 * np.exp(-np.arange(N) / 30)
+    result = blind(rig.planned, y := rig.counts(gains=gains[:, None, None], glow=glow))
+    assert_good(result, rig.x, 0.04)
+    found = {name: change.after for name, change in result.calibration.items()}
+    assert np.std(found["positions"] - rig.places, axis=0).max() < 0.08
+    assert np.std(found["gains"] / gains) < 0.02
+    assert abs(found["background"][:4] / glow - 1).mean() < 0.35
+    assert np.mean((result.predicted - y) ** 2 / result.predicted) < 1.2
+    assert 0 < result.calibration["positions"].gain < 1
+
+
+def two_modes(time):
+    return [focused(), 4 * focused(tilt=True)]
+
+
+def test_modes_and_a_drifting_probe_are_found():
+    rig = Rig(two_modes)
+    assert_good(result := blind(rig.planned, rig.counts(1e7)), rig.x, 0.04)
+    assert result.calibration["modes"].after >= 2
+    rig = Rig(lambda time: [focused(60 + 6 * time)])
+    assert_good(result := blind(rig.planned, rig.counts(1e7)), rig.x, 0.04)
+    assert "probe_drift" in result.calibration
+
+
+def speckle(time):
+    return [1 + 3 * gaussian_filter(np.random.default_rng(1).normal(size=(N, N)), 1.5) + 0j]
+
+
+def test_the_near_fields_distance_and_rotation_are_found():
+    rig, optics = Rig(speckle, way=30), {"wavelength": WAVELENGTH}
+    y = rig.counts(1e7)
+    assert_good(result := blind(rig.planned, y, optics | {"distance": 33}), rig.x, 0.05)
+    assert result.calibration["distance"].after == pytest.approx(30, rel=0.02)
+    result = blind(rig.planned @ turned(-120), y, optics | {"distance": 30})
+    assert result.converged and result.calibration["rotation"].after == pytest.approx(120, abs=1)
+
+
+@pytest.mark.parametrize("probes", [None, two_modes])
+@unfinished
+def test_exact_data_with_an_unknown_probe(probes):
+    rig = Rig(probes)
+    result = blind(rig.planned, rig.clean, tol=1e-5)
+    assert result.error(rig.x) < 1e-4 and result.calibration.keys() <= {"probe", "modes"}
+
+
+def test_an_exact_instrument_stays_as_it_is():
+    rig = Rig()
+    result = blind(rig.planned, rig.clean, {"probe": N * focused()}, tol=1e-6)
+    assert result.status is Status.EXACT and result.error(rig.x) < 1e-5 and not result.calibration
+
+
+def test_one_probe_grows_to_the_stated_modes():
+    rig = Rig(two_modes)
+    result = blind(rig.planned, rig.counts(1e7), {"probe": focused(), "modes": 3}, refine=())
+    assert_good(result, rig.x, 0.04)
+    assert result.operator.parameters["probe"].shape == (3, N, N)
+
+
+def test_slices_explain_a_thick_object():
+    rig = Rig(slices=3, phase=0.3)
+    y, optics = rig.counts(1e8), {"wavelength": WAVELENGTH, "slices": [0, 60, 120]}
+    thick = blind(rig.planned, y, optics)
+    assert (
+        thick.converged
+        and thick.x.shape == rig.x.shape
+        and thick.error(rig.x) < min(0.1, 3 * thick.error_estimate)
+    )
+
+
+@pytest.mark.parametrize("name", SCAN_METHODS)
+@unfinished
+def test_published_engines(name):
+    rig = Rig()
+    result = blind(rig.planned, rig.counts(1e8), method=name, max_iter=80)
+    assert result.error(rig.x) < 0.08 and result.iterations <= 80
+
+
+def test_compare_runs_the_engines_on_a_scan():
+    rig = Rig()
+    traces = compare(Ptychography((N, N), rig.planned), rig.counts(), rig.x, max_iter=12).traces
+    assert traces.keys() == {"auto", *SCAN_METHODS}
+    assert all(trace.errors[-1] < 0.7 * trace.errors[0] for trace in traces.values())
+
+
+def test_bounds_hold_and_help_in_dim_light():
+    rig = Rig(loss=0)
+    y = rig.counts(3e3)
+    plain = blind(rig.planned, y, refine=())
+    bounded = blind(rig.planned, y, refine=(), prior=priors.Bounds(1, 1))
+    assert np.allclose(abs(bounded.x[bounded.seen]), 1, atol=1e-5)
+    assert bounded.error(rig.x) < 0.8 * plain.error(rig.x)
+
+
+@unfinished
+def test_files_hold_the_calibration_and_an_unwrapped_phase(tmp_path):
+    rig = Rig()
+    A, y = Ptychography((N, N), rig.planned @ turned(-35)), rig.counts()
+    solve(A, y, checkpoint=tmp_path / "run", max_iter=60)
+    result = solve(A, y, checkpoint=tmp_path / "run")
+    assert_good(result, rig.x, 0.04)
+    assert np.array_equal(solve(A, y, checkpoint=tmp_path / "run", max_iter=0).x, result.x)
+
+    result.save(tmp_path / "r.npz")
+    assert load_result(tmp_path / "r.npz").calibration["rotation"].after == pytest.approx(35, abs=1)
+    result.save(tmp_path / "r.cxi", unwrap=True)
+    with h5py.File(tmp_path / "r.cxi") as file:
+        entry = file["entry_1"]
+        assert np.array_equal(entry["data_1/data"], result.x)
+        assert np.array_equal(entry["image_2/data"], result.operator.parameters["probe"])
+        moves = entry["sample_1/geometry_1/translation"][()][:, 1::-1]
+        assert np.std(moves - rig.places, axis=0).max() < 0.2
+        assert np.allclose(
+            np.exp(1j * entry["image_3/data"][()])[result.seen], np.sign(result.x)[result.seen]
+        )
+
+
+def test_a_phase_of_several_turns_is_unwrapped():
+    rig = Rig()
+    dome = 9 * np.exp(-np.sum((np.indices(rig.x.shape) - 30) ** 2, axis=0) / 300)
+    A = Ptychography((N, N), rig.planned, probe=focused())
+    result = solve(A, A.intensity(np.exp(1j * dome)), tol=1e-3, init=np.exp(0.9j * dome))
+    assert np.ptp((result.unwrapped_phase() - dome)[result.seen]) < 0.05

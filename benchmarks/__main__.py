@@ -11,7 +11,17 @@ from threadpoolctl import threadpool_info
 import phaseless
 
 TABLES = ("speed", "measured", "paper", "noise", "verdict", "scarce", "methods", "instruments")
-TABLES += ("specialists", "structure", "scale", "gpu", "files", "survey", "stages", "census")
+TABLES += (
+    "specialists",
+    "structure",
+    "scale",
+    "gpu",
+    "files",
+    "survey",
+    "stages",
+    "census",
+    "scans",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -57,7 +57,7 @@ def scan(photons, goal):
         if is_close((result := solve(A, y, max_iter=steps)).x):
             break
     ours = np.median([seconds(lambda: solve(A, y, max_iter=steps)) for _ in range(3)])
-    probe = A.guessed(y, np.ones(y.shape, bool))[0].parameters["probe"]
+    probe = A.guessed(y, np.ones(y.shape, bool)).parameters["probe"]
     return cells(goal, ours, result.passes, *mpie(A, y, probe, is_close))
 
 

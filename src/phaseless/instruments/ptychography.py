@@ -401,7 +401,9 @@ class Ptychography(Instrument):
             errors["raster"] = lost_share(x, light, periodic)
         if {"probe", "shifts"} <= {*names}:
             lit, reach = well_lit(light), min(np.hypot(*self.places.std(axis=0)), min(self.window))
-            slope = np.sqrt(np.mean(sum(map(abs2, np.gradient(x)))[lit]) / np.mean(abs2(x[lit])))
+            slope = np.sqrt(
+                np.mean(abs2(np.array(np.gradient(x))).sum(axis=0)[lit]) / np.mean(abs2(x[lit]))
+            )
             errors["stretch"] = _STRETCH * reach * slope
         return errors
 

@@ -37,7 +37,7 @@ def solve_automatically(job: Job) -> Solutions:
             job = replace(job, mixup=mixup, findings={"mixup": 0})
             pilot = replace(pilot, job=replace(pilot.job, mixup=mixup, findings=job.findings))
     if few and not kept:
-        solutions = Solutions.blank(job if pilot is None else pilot.job, hypothesis)
+        solutions = Solutions.blank(job, hypothesis)
         if pilot is not None:
             record(advance(pilot, Effort.EVIDENCE), solutions)
             if job.journal is not None and not job.monitor.stopped:

@@ -25,7 +25,10 @@ def record(
 ) -> None:
     """Store a candidate and its verdict. A named method gives its own x, and says if it stopped."""
     job, problem, fit = candidate.job, candidate.problem, candidate.fit
-    systems, n, unit = candidate.chunk.systems, solutions.x.shape[-1], problem.unit
+    systems, n, unit = candidate.chunk.systems, job.operator.shape[1], problem.unit
+    if n != solutions.x.shape[-1]:  # a scan has turned out to be rotated
+        room = Solutions.blank(job, solutions.hypothesis)
+        solutions.x, solutions.file = room.x, room.file
     if x is None:
         x = candidate.x if np.isfinite(fit.z).all() else np.nan_to_num(candidate.x)
         model = problem.model_at(job.operator, fit.z)

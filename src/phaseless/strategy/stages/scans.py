@@ -23,6 +23,7 @@ from phaseless.strategy.candidate import Candidate, HeldOut
 from phaseless.strategy.stages.instruments import after_rounds, frames_of
 
 _WINDOW, _AT_REST = 20, 0.995  # passes of a named engine, and the share of the loss that they leave
+_MANY, _POISSON = 5, 1.3  # counts, from which noise is Gaussian; a variance that is still theirs
 _MAY_BE_EXACT = 0.02  # a closer fit of data that are no counts is carried on by full passes
 
 
@@ -61,7 +62,8 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     others = guesses.others(job.calibrates) if x is None else ()
     at = search.started(problem.estimate(guesses.first(), x), map(problem.estimate, others))
     at = search.calibrated(at, problem.stated.open_to_calibration() * job.calibrates)
-    may_be_exact = search.residual(at) < _MAY_BE_EXACT and not count_size(candidate.chunk.y)
+    count = count_size(candidate.chunk.y)
+    may_be_exact = search.residual(at) < _MAY_BE_EXACT and not count
     if priors := job.knowledge.regularisers:
         scale = 1 if "probe" in search.free else problem.scale(at.size)
         earlier, at = search.finished(at, Smoothing(priors, scale), insists=True)
@@ -100,7 +102,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
         return candidate  # the descent fits the noise that the user has stated
     held = np.isin(np.arange(len(model.in_use)), problem.order[problem.data.training :])
     forgetting = HeldOut(held, problem.x_of(earlier), problem.model_of(earlier))
-    return _as_fitted(replace(candidate, held_out=forgetting if held.any() else None), x)
+    return _as_fitted(replace(candidate, held_out=forgetting if held.any() else None), x, count)
 
 
 def run_published(method: ScanMethod, candidate: Candidate) -> tuple[Candidate, Array]:
@@ -123,12 +125,18 @@ def run_published(method: ScanMethod, candidate: Candidate) -> tuple[Candidate, 
     return candidate.with_model(model, guess=x.reshape(1, -1)), np.array([finished])
 
 
-def _as_fitted(candidate: Candidate, x: Array) -> Candidate:
+def _as_fitted(candidate: Candidate, x: Array, count: float) -> Candidate:
     """Read the noise from the residuals of x, and leave x as it is."""
     job = candidate.job
     alone = replace(candidate, job=replace(job, refine=()))
     problem = alone.pose() if job.operator.is_linear else alone.pose_jointly(x)
     at = AtFit(z := problem.to_z(x), np.zeros(1), np.zeros(problem.y.shape, bool))
-    fit = read_residuals(problem, at, problem.power(z), job.assumed).fit
+    fit = read_residuals(problem, at, power := problem.power(z), job.assumed).fit
+    mean = power + (0 if problem.pedestal is None else problem.pedestal)
+    bright = problem.masked(mean > _MANY * count / problem.unit) > 0
+    if count and bright.any():  # a law that is fitted to all pixels is biased by the dark ones
+        gain = np.mean((problem.y - power)[bright] ** 2 / mean[bright])
+        if gain < _POISSON * count / problem.unit[0]:
+            fit = replace(fit, variance=np.array([[0, count / problem.unit[0], 0]]))
     fit = replace(fit, finished=np.array([not candidate.cut_short]))
     return replace(candidate, fitted=(problem, fit), may_retry=False)

@@ -158,15 +158,15 @@ def kerr(rng):
 
 
 FAMILIES = {
-    "few noisy equations": (noisy, 400),
-    "tiny": (partial(noisy, n=8, low=2, high=6), 200),
-    "scarce": (scarce, 100),
-    "outliers": (outliers, 150),
+    "few noisy equations": (noisy, 200),
+    "tiny": (partial(noisy, n=8, low=2, high=6), 100),
+    "scarce": (scarce, 50),
+    "outliers": (outliers, 75),
     "outliers behind 0/1 patterns": (partial(outliers, kind="binary", most=0.1), 60),
-    "background": (background, 100),
-    "background on dim rows": (partial(background, spread=30), 100),
-    "real patterns": (patterns, 200),
-    "two parts": (two_parts, 150),
+    "background": (background, 50),
+    "background on dim rows": (partial(background, spread=30), 50),
+    "real patterns": (patterns, 100),
+    "two parts": (two_parts, 75),
     "large": (large, 12),
     "distance": (distance, 10),
     "gains": (gains, 6),

@@ -4,6 +4,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, Shape, norms
 
+_SAMPLED = 1 << 14  # pixels, which give a contrast to a per cent
 _DOUBT = 2  # standard errors, which matter only in very dim light
 
 
@@ -40,7 +41,9 @@ def white_share(residuals: Array) -> float:
 
 def contrast(x: Array, seen: Array, shape: Shape) -> Array:
     """Return the relative error of a blank for each flat picture, apart from a phase ramp."""
-    lit = (x * seen).reshape(-1, *shape)
+    every = (slice(None, None, int((seen.size / _SAMPLED) ** (1 / len(shape))) | 1),) * len(shape)
+    seen, x = seen.reshape(shape)[every], x.reshape(-1, *shape)[:, *every]
+    lit, x, seen = x * seen, x.reshape(len(x), -1), seen.ravel()
     for axis in range(1, lit.ndim) if lit.dtype.kind == "c" else ():
         step = np.vecdot(np.roll(lit, 1, axis).reshape(x.shape), lit.reshape(x.shape))
         ramps = np.exp(-1j * np.outer(np.angle(step), np.arange(lit.shape[axis])))

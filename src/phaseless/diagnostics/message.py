@@ -120,7 +120,8 @@ def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
             "read noise of": solutions.read_noise[fitted],
             "relative noise of": solutions.relative[fitted],
         }
-        if named := [f"{name} {size:.3g}" for name, v in terms.items() if (size := np.median(v))]:
+        sizes = {name: np.median(v) if len(v) > 1 else v[0] for name, v in terms.items()}
+        if named := [f"{name} {size:.3g}" for name, size in sizes.items() if size]:
             yield f"Found {' and '.join(named)}."
     if not (fitted | (solutions.status == Status.EXACT)).any():
         return

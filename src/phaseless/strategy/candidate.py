@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -220,7 +221,7 @@ class Candidate:
     def cut_short(self) -> bool:
         return self.budget.iterations_left <= 0
 
-    @property
+    @cached_property
     def accepted(self) -> Array:
         return is_accepted(self.fit)
 
@@ -228,7 +229,7 @@ class Candidate:
     def is_settled(self) -> bool:
         return bool((self.accepted | self.found("dark")).all())
 
-    @property
+    @cached_property
     def doubtful(self) -> Array:
         """Flags of the systems for which a better fit may exist."""
         margin = np.where(self.fit.freedom < _MANY_EQUATIONS, *_MARGINS)

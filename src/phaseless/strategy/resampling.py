@@ -21,6 +21,12 @@ _WILD = 4  # standard deviations; a few such residuals must not hide what the ot
 _SIGNIFICANT = 2.5  # standard deviations; a false alarm costs only some further starts
 
 
+def has_like_rows(problem: Problem) -> bool:
+    problem = replace(problem, counters=problem.counters.aside())
+    rows = np.arange(1, _FIRST_ROWS + 1) * problem.m // (_FIRST_ROWS + 1)
+    return problem.A.fast.states == 1 and bool(_likeness(problem, rows).any())
+
+
 def _likeness(problem: Problem, rows: Array) -> Array:
     """Return how much of a smooth misfit each of some rows shares with each other row."""
     A, own = problem.A.fast, (np.arange(len(rows)), rows)
@@ -70,8 +76,6 @@ class Residuals:
         """
         problem = self.problem
         rows = rng.permutation(problem.m)[: np.clip(_MOST_PAIRS // problem.m, *_SAMPLED)]
-        if problem.A.fast.states > 1 or not _likeness(problem, rows[:_FIRST_ROWS]).any():
-            return np.ones(len(self.z)), 1
         likeness, used = _likeness(problem, rows), self.weight > 0
         scores = (self.gap * np.sqrt(self.weight / self.variance[:, None])).clip(-_WILD, _WILD)
         scores = (scores - problem.mean(scores)[:, None]) * used

@@ -98,7 +98,7 @@ def note_misfit(candidate: Candidate, systems: Array) -> Candidate:
         constant = constant if stated.read_noise is None else (stated.read_noise / unit) ** 2
         linear = linear if stated.gain is None else stated.gain / unit
         noise = constant + linear * level + (stated.relative or 0) ** 2 * level**2
-    elif candidate.chunk.pedestal is None and (count := count_size(candidate.chunk.y[:1])):
+    elif count := _whole_counts(candidate, linear * unit):
         noise = np.where(linear * unit > _MOST_GAIN * count, count / unit * level, noise)
     size = fit.residual
     if not (stated.gain or stated.read_noise):  # it may be noise of a kind that was not named
@@ -109,6 +109,15 @@ def note_misfit(candidate: Candidate, systems: Array) -> Candidate:
     shown = off & (off.mean() > _MOST_OF_A_BATCH)
     candidate = candidate.noting("misfit", shown, excess)
     return candidate.noting("excess", wanted & ~shown & (excess > 0), excess)
+
+
+def _whole_counts(candidate: Candidate, gain: Array) -> float:
+    """Return the size of a count, if there is shot noise to set beside it."""
+    return (
+        0
+        if candidate.chunk.pedestal is not None or not gain.any()
+        else count_size(candidate.chunk.y[:1])
+    )
 
 
 def took_rounds(candidate: Candidate) -> Array | bool:

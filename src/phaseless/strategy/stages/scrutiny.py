@@ -14,7 +14,7 @@ from phaseless.likelihoods.fit import Fit
 from phaseless.likelihoods.noise_law import Assumptions
 from phaseless.problems.linear import Problem
 from phaseless.strategy.candidate import Candidate
-from phaseless.strategy.resampling import Residuals
+from phaseless.strategy.resampling import Residuals, has_like_rows
 from phaseless.strategy.stages.retries import CAREFUL, restarted
 
 _LARGE = 1 << 20  # entries of A, from which a check is worth sparing
@@ -51,10 +51,12 @@ def may_be_a_local_minimum(candidate: Candidate) -> Array | bool:
 
 def confirm(candidate: Candidate, systems: Array) -> Candidate:
     """Where a local minimum could pass for the answer, restart until starts agree on the best."""
+    if not (compares := has_like_rows(candidate.problem)) and candidate.prepared.generic:
+        return candidate
     for round_ in range(_ROUNDS + 1):
         fit, problem = candidate.fit, candidate.problem
         dependence, alike = np.where(fit.exact, 1, fit.dependence), 1.0
-        if (noisy := systems & ~fit.exact).any():
+        if (noisy := systems & ~fit.exact).any() and compares:
             dependence[noisy], alike = _residuals(candidate, noisy).dependence(candidate.job.rng)
         # With few rows that truly differ, a local minimum may miss them by less than noise does.
         few = alike > _REPEATED and problem.used.min() < _AMPLE * alike * problem.unknowns

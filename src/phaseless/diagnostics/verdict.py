@@ -129,6 +129,11 @@ def overfit(residual: float, unknowns: float, used: float, parts: int) -> float:
     return residual * np.sqrt(parts * unknowns / (used - unknowns)) if used > unknowns else np.inf
 
 
+def votes_needed(fit: Fit) -> Array:
+    """A local minimum that disowns a few equations has a wide basin, so it needs one vote more."""
+    return _CONFIRMING + (fit.outlier.any(axis=1) & (fit.dependence == 1))
+
+
 def is_accepted(fit: Fit, margin: Array | float = 1) -> Array:
     """Flag the fits that no local minimum would pass for.
 
@@ -136,7 +141,9 @@ def is_accepted(fit: Fit, margin: Array | float = 1) -> Array:
     """
     digits = -np.log10(np.maximum(fit.residual, 1e-16))
     proven = (fit.freedom * digits >= _PROVEN_DIGITS) & (fit.error < _PROVEN_ERROR)
-    confirmed = ~fit.suspect | (fit.votes >= _CONFIRMING)
+    confirmed = ~fit.suspect
+    if not confirmed.all():
+        confirmed |= fit.votes >= votes_needed(fit)
     if fit.exact.all():
         return proven & confirmed
     error = fit.error * np.sqrt(fit.dependence)

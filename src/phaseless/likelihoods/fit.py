@@ -72,7 +72,7 @@ class Fit:
     @property
     def leeway(self) -> Array:
         """How many errors apart two fits are still one. Misfit makes many shallow minima."""
-        return np.where(self.suspect, 3, 1)
+        return np.where(self.dependence > 1, 3, 1)
 
     def take(self, systems: Array) -> "Fit":
         return take(self, systems)

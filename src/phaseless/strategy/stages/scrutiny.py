@@ -9,6 +9,7 @@ from numpy.random import Generator
 from phaseless.arrays import TINY, Array, abs2, each, norms
 from phaseless.conditioning.subspace import Within
 from phaseless.data.alignment import mode_distance
+from phaseless.diagnostics.verdict import votes_needed
 from phaseless.initializers import Flat, Random, Start
 from phaseless.likelihoods.fit import Fit
 from phaseless.likelihoods.noise_law import Assumptions
@@ -64,7 +65,7 @@ def confirm(candidate: Candidate, systems: Array) -> Candidate:
         if few or not candidate.prepared.generic:  # or it may miss only some of them
             suspect |= fit.heavy_tailed | fit.outlier.any(axis=1)
         candidate = candidate.with_fit(replace(fit, dependence=dependence, suspect=suspect))
-        enough = _ENOUGH_VOTES - _is_large(problem)
+        enough = votes_needed(candidate.fit) if _is_large(problem) else _ENOUGH_VOTES
         systems = systems & (suspect | (noisy & few)) & (fit.votes < enough)
         if round_ == _ROUNDS or not systems.any() or candidate.cut_short:
             break

@@ -8,6 +8,7 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.data.counts import count_size
+from phaseless.data.measurements import Chunk
 from phaseless.errors import InputError
 from phaseless.likelihoods.noise_law import Estimate as AtFit
 from phaseless.likelihoods.residuals import read_residuals
@@ -81,13 +82,8 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     job = replace(job, refine=refine, gains=search.gains)
     job.monitor.shape, chunk = model.input_shape, candidate.chunk
     if at.model.background is not None:  # the other stages take it as known
-        glow = np.broadcast_to(at.model.background * problem.unit, model.output_shape).reshape(
-            1, -1
-        )
-        y = chunk.y - glow * (1 if chunk.used is None else chunk.used)
-        chunk = replace(
-            chunk, y=y, pedestal=glow + (0 if chunk.pedestal is None else chunk.pedestal)
-        )
+        glow = np.broadcast_to(at.model.background * problem.unit, model.output_shape)
+        chunk = _less(chunk, glow.reshape(1, -1))
     candidate = replace(candidate, job=job, chunk=chunk).with_model(model, guess=x)
     if job.knowledge.sparse or (may_be_exact and not priors):
         return candidate
@@ -123,6 +119,12 @@ def run_published(method: ScanMethod, candidate: Candidate) -> tuple[Candidate, 
     model, x = problem.model_of(at), problem.x_of(at)
     model, x = model.fix_gauge(x.reshape(model.input_shape), job.refine)
     return candidate.with_model(model, guess=x.reshape(1, -1)), np.array([finished])
+
+
+def _less(chunk: Chunk, background: Array) -> Chunk:
+    y = chunk.y - background * (1 if chunk.used is None else chunk.used)
+    pedestal = background + (0 if chunk.pedestal is None else chunk.pedestal)
+    return replace(chunk, y=y, pedestal=pedestal)
 
 
 def _as_fitted(candidate: Candidate, x: Array, count: float) -> Candidate:

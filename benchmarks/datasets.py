@@ -64,3 +64,10 @@ def star(probe_known=True):
             y.shape[1:], places, pixel, probe, known["distance_m"], data["wavelength_m"]
         )
         return A, y, np.isin(np.arange(len(y)), known["test_index"])
+
+
+def far_star():
+    """The same for a far-field scan, whose frames are in FFT order and whose probe is unknown."""
+    with np.load(FOLDER / "ptycho_farfield_xray" / "data.npz") as data:
+        y = data["intensity"]
+        return Ptychography(y.shape[1:], data["position_yx_px"]), y, np.arange(len(y)) % 7 == 3

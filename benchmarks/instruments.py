@@ -25,8 +25,9 @@ def rows(options):
             partial(blood, refine=["pupil"]),
             "median ≥ 0.88",
         ),
-        ("X-ray star", star, "median ≥ 0.94"),
-        ("X-ray star, probe unknown", partial(star, probe_known=False), "median ≥ 0.94"),
+        ("near-field star", star, "median ≥ 0.94"),
+        ("near-field star, probe unknown", partial(star, probe_known=False), "median ≥ 0.95"),
+        ("far-field star, probe unknown", partial(star, datasets.far_star), "median ≥ 0.965"),
     ):
         yield label, partial(row, score, target)
 
@@ -70,9 +71,9 @@ def blood(**options):
     return np.median(by_frame(result.predicted[held], y[held] ** 2)), result, took
 
 
-def star(probe_known=True):
+def star(load=datasets.star, **options):
     """With the mean training frame taken off, which alone would score 0.97."""
-    A, y, held = datasets.star(probe_known)
+    A, y, held = load(**options)
     result, took = timed(A, y, held)
     mean = y[~held].mean(axis=0)
     good = np.isfinite(mean)

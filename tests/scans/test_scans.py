@@ -30,6 +30,14 @@ def test_the_defocus_is_found_and_nothing_else_is_freed(defocus):
     assert result.calibration.keys() == {"probe"}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_frees_no_frames_own_numbers_in_dim_light(seed):
+    rig = Rig(seed=seed)
+    result = blind(rig.planned, rig.counts(1e3))
+    assert_good(result, rig.x, 0.15)
+    assert not result.calibration.keys() & {"positions", "gains"}
+
+
 @unfinished
 def test_a_stated_defocus_has_the_sign_of_a_propagation():
     rig = Rig()

@@ -170,7 +170,8 @@ class Search(Descent):
 
 def _gain(name: str, old: Array, new: Array, data: Frames) -> float:
     """Return the share of the held-out misfit that a parameter removes, or 0 if in doubt."""
-    # A frame's own numbers gain by chance, and more so in its few bright pixels.
-    gains = old - new - _OWN_CHANCE * (name in PER_FRAME) * old / data.y.shape[1]
+    # A frame's own numbers gain by chance, by the misfit of some pixels that have light.
+    lit = np.count_nonzero(data.y[data.training :]) / len(old)
+    gains = old - new - _OWN_CHANCE * (name in PER_FRAME) * old / max(lit, 1)
     share, sureness = gains.sum() / old.sum(), gains.mean() / gains.std() * len(gains) ** 0.5
     return float(share) if share > _CLEAR or (share > _WORTHWHILE and sureness > _SURE) else 0

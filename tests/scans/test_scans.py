@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from benchmarks import hard_problems
 from benchmarks.scan_rig import WAVELENGTH, N, Rig, error, focused, turned, two_modes
 from phaseless import Status, compare, load_result, priors, solve
 from phaseless.methods import SCAN_METHODS
@@ -36,6 +37,12 @@ def test_chance_frees_no_frames_own_numbers_in_dim_light(seed):
     result = blind(rig.planned, rig.counts(1e3))
     assert_good(result, rig.x, 0.15)
     assert not result.calibration.keys() & {"positions", "gains"}
+
+
+def test_a_start_that_fails_too_does_not_turn_the_scan():
+    A, y, x, options = hard_problems.scan(np.random.default_rng([2, 11]), blind=True)
+    result = solve(A, y, **options)
+    assert result.x.shape == x.shape and result.error(x) < 1e-4
 
 
 @unfinished

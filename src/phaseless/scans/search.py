@@ -36,7 +36,10 @@ class Search(Descent):
         if self.stopped or at.losses.sum() < _EXPLAINED * roots.var(axis=0).sum() * len(roots):
             return at
         for other in others:
-            if self.loss(other := self.descended(other)) < (1 - _CLEAR) * self.loss(best):
+            other = self.descended(other)
+            # Among starts that all failed, a few held-out frames may prefer a turned one by chance.
+            shares = self.loss(other) / self.loss(best), other.losses.sum() / best.losses.sum()
+            if max(shares) < 1 - _CLEAR:
                 best = other
             if self.stopped:
                 break

@@ -32,6 +32,7 @@ from phaseless.operators.probing import well_lit
 from phaseless.runtime.devices import held
 
 _STRETCH = 2e-3  # of the scan, as far as it trades with the probe's astigmatism in simulations
+_WITH_PHASE = 2  # times a smooth error in the amplitude: under a curved probe, the phase follows
 _WEAK_MODE = 0.15  # of the amplitude: a new mode must be seen by the first steps, but do no harm
 
 
@@ -405,6 +406,12 @@ class Ptychography(Instrument):
                 np.mean(abs2(np.array(np.gradient(x))).sum(axis=0)[lit]) / np.mean(abs2(x[lit]))
             )
             errors["stretch"] = _STRETCH * reach * slope
+        if {"probe", "gains"} <= {*names}:  # x can take over gains that vary smoothly with place
+            places, sizes = self.places[self.in_use], self.parameters["gains"][self.in_use] ** 0.5
+            rows, columns = (places - places.mean(axis=0)).T
+            smooth = np.polynomial.polynomial.polyvander2d(rows, columns, (2, 2))
+            traded = np.std(smooth @ np.linalg.lstsq(smooth, sizes)[0]) / sizes.mean()
+            errors["gains"] = float(_WITH_PHASE * traded)
         return errors
 
     def with_fitted(self, parameters: dict[str, Array]) -> Self:

@@ -11,12 +11,10 @@ from phaseless.data.counts import count_size
 from phaseless.data.measurements import Chunk
 from phaseless.instruments.ptychography import Ptychography
 from phaseless.problems.counters import Counters
-from phaseless.scans.steps import Estimate, Frames
+from phaseless.scans.steps import PER_FRAME, Estimate, Frames
 
-_EVERY, _MOST_HELD = (
-    7,
-    80,
-)  # one frame in so many is held out, which leaves the others their overlap
+HELD_EVERY = 7  # one frame in so many is held out, which leaves the others their overlap
+_MOST_HELD = 80
 _FEWEST = 28  # frames; with fewer, those that could be spared would show nothing
 _FLOORS = 0.3, 3, 1e-4  # of a count, of the read noise and of the mean: the largest is the floor
 
@@ -50,7 +48,7 @@ class ScanProblem:
         read_noise = np.sqrt(np.mean(y[y < 0] ** 2)) if y.min() < 0 else 0
         floor = max(np.multiply(_FLOORS, (count_size(y), read_noise, unit))) / unit
         y, known = (y / unit).astype("f4"), None if known is None else (known / unit).astype("f4")
-        held = min(len(y) // _EVERY, _MOST_HELD) * (holds_out and len(y) >= _FEWEST)
+        held = min(len(y) // HELD_EVERY, _MOST_HELD) * (holds_out and len(y) >= _FEWEST)
         masks = None if used is None or used.all() else used, ordered(chunk.censored)
         data = Frames(y, np.sqrt(np.maximum(y, 0)), *masks, known, float(floor), len(y) - held)
         return ScanProblem(data, order, unit, counters, model)
@@ -73,7 +71,7 @@ class ScanProblem:
         """Return the scan of an estimate, with all its frames and in the user's units."""
         own, values = at.model, dict(self.stated.parameters)
         for name, value in own.parameters.items():
-            if name in ("gains", "shifts"):
+            if name in PER_FRAME:
                 values[name] = values[name].copy()
                 values[name][self.order] = value
             else:

@@ -34,9 +34,8 @@ class Fields:
         self.pullback(change.copy(), g)
         model.add_light(self.frames, light := np.zeros((1, prod(model.grid_shape)), np.float32))
         cover = model.curvature("probe", model.windows(x, self.frames)[0], self.frames)
-        return g["x"] / np.hypot(light, damping * light.max()), g["probe"] / np.hypot(
-            cover, damping * cover.max()
-        )
+        light, cover = (np.hypot(bend, damping * bend.max()) for bend in (light, cover))
+        return g["x"] / light, g["probe"] / cover
 
 
 def moved(at: Estimate, in_x: Array, in_probe: Any) -> Estimate:

@@ -11,9 +11,9 @@ from phaseless.methods import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.methods.rounds import CLOSE, movement
 from phaseless.problems.linear import Problem
+from phaseless.scans.problem import HELD_EVERY
 from phaseless.strategy.candidate import Candidate
 
-_EVERY = 7  # one frame in so many is held out, which leaves the others their overlap
 _STEPS = 15  # after which little is left of what those frames alone had put into x
 _INTO_X = 0.8  # of the root of the unexplained share: the error against the contrast, as simulated
 _NO_BETTER = 0.5  # of the variation about a blank: ruined fits leave more, and good ones a tenth
@@ -39,7 +39,7 @@ def hold_out(candidate: Candidate, systems: Array) -> Candidate:
     if len(frames := candidate.job.rng.permutation(np.flatnonzero(used.any(axis=1)))) < 2:
         return candidate
     if candidate.held_out is None:
-        held = np.isin(np.arange(count), frames[::_EVERY])
+        held = np.isin(np.arange(count), frames[::HELD_EVERY])
         training = replace(problem, weight=(used * ~held[:, None]).reshape(1, -1))
         z = iterate(LBFGS(memory=10, slack=1e-6), training, fit.z, np.zeros(1), _STEPS)["z"]
         other, power = problem.to_x(z), problem.power(z)

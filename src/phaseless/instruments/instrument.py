@@ -17,7 +17,7 @@ from phaseless.operators.model import Gradients, Pullback
 from phaseless.runtime.devices import held
 from phaseless.runtime.threads import split_evenly
 
-_PER_FRAME = "gains", "shifts"
+PER_FRAME = "shifts", "gains"
 _EVEN_GAINS = 0.3  # in the logarithm; frames of other stated exposures are not compared
 _BLOCK = 1 << 16  # complex entries that stay in a core's own cache
 
@@ -116,7 +116,7 @@ class Instrument(Operator):
                 part = overlap / (2 * self.parameters[name][frames])
             else:
                 part = self.gradient(name, windows, back, frames)
-            out[name][frames if name in _PER_FRAME else ...] += part
+            out[name][frames if name in PER_FRAME else ...] += part
 
     def hessian_diagonal(self, name: str, z: Array) -> Array | None:
         total, z = np.zeros(self.parameters[name].shape), z.astype(np.complex64)
@@ -127,13 +127,13 @@ class Instrument(Operator):
                 part = light / (2 * self.parameters[name][frames] ** 2)
             else:
                 part = self.curvature(name, windows, frames)
-            total[frames if name in _PER_FRAME else ...] += part
+            total[frames if name in PER_FRAME else ...] += part
         # The rim of a probe is barely seen, and must not be scaled up as far as the rest.
         return total + (0.01 * total.mean() if "probe" in name else 1e-9 * total.max())
 
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
         """Give the gains a geometric mean of 1, and interpolate for frames that are not in use."""
-        fitted = {name: self.parameters[name] for name in _PER_FRAME if name in names}
+        fitted = {name: self.parameters[name] for name in PER_FRAME if name in names}
         if "gains" in fitted and "scale" not in names:
             typical = np.exp(np.log(fitted["gains"][self.in_use]).mean())
             fitted["gains"], x = fitted["gains"] / typical, x * np.sqrt(typical)

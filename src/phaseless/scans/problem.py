@@ -9,9 +9,10 @@ import numpy as np
 from phaseless.arrays import TINY, Array, abs2
 from phaseless.data.counts import count_size
 from phaseless.data.measurements import Chunk
+from phaseless.instruments.instrument import PER_FRAME
 from phaseless.instruments.ptychography import Ptychography
 from phaseless.problems.counters import Counters
-from phaseless.scans.steps import PER_FRAME, Estimate, Frames
+from phaseless.scans.steps import Estimate, Frames
 
 HELD_EVERY = 7  # one frame in so many is held out, which leaves the others their overlap
 _MOST_HELD = 80

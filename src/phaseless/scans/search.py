@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.instruments.instrument import PER_FRAME
 from phaseless.instruments.ptychography import with_modes
 from phaseless.scans.descent import EXACT, PACE, Descent
 from phaseless.scans.smoothing import Smoothing
-from phaseless.scans.steps import PER_FRAME, Estimate, Frames, sweep, with_background
+from phaseless.scans.steps import Estimate, Frames, sweep, with_background
 
 _EXPLAINED = 0.15  # of the variation about the mean frame, which a wrong start always leaves
 _MOST_ROUNDS = 8  # of freeing parameters, each of which may uncover the need for another

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phaseless.arrays import Array, abs2, power_of
+from phaseless.instruments.instrument import PER_FRAME
 from phaseless.instruments.optics import fft, ifft
 from phaseless.instruments.ptychography import Ptychography
 from phaseless.runtime.threads import in_threads, split, thread_count
 
-PER_FRAME, SHARED = ("shifts", "gains"), ("probe", "probe_drift", "distance")
+SHARED = "probe", "probe_drift", "distance"
 _BLOCK, _THREADED = 1 << 16, 1 << 15  # entries that stay in a core's cache, and that repay a thread
 _FEW = 8  # frames in a step, or as many as cover x once, since they then hardly overlap
 _LONGEST_SHIFT = 0.4  # pixels in a step, within which the misfit is about linear

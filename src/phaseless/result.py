@@ -253,6 +253,8 @@ class Result:
         """The relative error of `aligned` on the seen entries; in a batch, of each system."""
         truth = self._seen_part(truth)
         turned = self._turned(truth, self.seen.ravel())
+        if (band := self._solutions.passband) is not None:  # a prior may have reached beyond it
+            turned = band.expand(band.reduce(self._turned(truth, 1))) * self.seen.ravel()
         error = np.asarray(relative_error(turned, truth, axis=tuple(range(1, truth.ndim))))
         return error.reshape(self._layout.batch) if self._layout.batch else error.item()
 

@@ -89,7 +89,7 @@ class Bounded(priors.Prior):
 
 CHOICES = [
     *({"init": name} for name in initializers.STARTS),
-    *({"method": name} for name in methods.METHODS | methods.SPARSE_METHODS | methods.SCAN_METHODS),
+    *({"method": name} for name in methods.ALL_METHODS),
     *({"prior": prior} for prior in (priors.Sparse(), priors.TotalVariation(), Bounded())),
     {"prior": priors.Denoiser(lambda x, sigma: 0.99 * x)},
     {"prior": priors.Support()},

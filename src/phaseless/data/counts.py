@@ -8,6 +8,7 @@ _SAMPLE = 1 << 14
 _NEAR = 30  # steps; across longer gaps, the rounding of the step itself adds up
 _OFF_LATTICE = 0.02  # of a step, which is more than single precision adds to 100,000 counts
 _FEWEST_GAPS = 6  # which match a lattice by chance once in ten million times
+_FLOORS = 0.3, 3, 1e-4  # of a count, of the read noise and of the mean: the largest is the floor
 
 
 def count_size(y: Array) -> float:
@@ -20,3 +21,9 @@ def count_size(y: Array) -> float:
     steps = gaps[gaps < _NEAR * gaps.min()] / gaps.min()
     enough = len(steps) >= _FEWEST_GAPS or len(sample) > 10 * len(values)
     return float(gaps.min()) if enough and (abs(steps - np.rint(steps)) < _OFF_LATTICE).all() else 0
+
+
+def noise_floor(y: Array) -> float:
+    """Return the intensity below which the noise of some frames no longer falls."""
+    read_noise = np.sqrt(np.mean(y[y < 0] ** 2)) if y.min() < 0 else 0
+    return float(max(np.multiply(_FLOORS, (count_size(y), read_noise, np.maximum(y, 0).mean()))))

@@ -40,6 +40,7 @@ _DOUBTS = {
     "moving": "Add frames of another kind: x still moves while the fit hardly changes.",
 }
 """What to try for the findings that widen the error estimate."""
+_NAMED = "positions", "gains", "background", "probe_drift", "shifts", "distances", "illumination"
 _NO_NOISE = {"unpredicted", "imperfect", "misfit", "unsuited"}  # the residual is then mostly misfit
 
 
@@ -145,7 +146,13 @@ def _calibrated(calibration: dict[str, Any]) -> Iterator[str]:
             yield f"{after} modes"
         elif name == "distance":
             yield f"a distance of {after:.4g}"
-        elif name in ("positions", "gains", "background", "probe_drift"):
+        elif name == "board_rotation" and abs(after) > _NO_ROTATION:
+            yield f"a rotation of the LEDs by {after:.1f}°"
+        elif name == "aberrations":
+            yield f"aberrations of {np.linalg.norm(after):.2g} rad rms"
+        elif name == "beam_curvature":
+            yield f"light that diverges from a distance of {1 / after:.2g}"
+        elif name in _NAMED:
             yield f"the {name.replace('_', ' ')}"
 
 

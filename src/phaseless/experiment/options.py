@@ -11,11 +11,11 @@ from phaseless.experiment.arguments import arguments, call
 from phaseless.experiment.settings import Settings
 from phaseless.initializers import STARTS
 from phaseless.likelihoods.noise import NOISES
-from phaseless.methods import METHODS, SCAN_METHODS, SPARSE_METHODS
+from phaseless.methods import ALL_METHODS
 from phaseless.solve import solve
 
 _CONFIGURABLE: dict[str, Mapping[str, Any]] = {
-    "method": METHODS | SPARSE_METHODS | SCAN_METHODS,
+    "method": ALL_METHODS,
     "init": STARTS,
     "noise": NOISES,
 }

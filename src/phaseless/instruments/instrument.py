@@ -30,7 +30,10 @@ class Instrument(Operator):
 
     threaded = portable = diagonal_gram = ill_conditioned = True
     positive = ("gains",)
+    per_frame: tuple[str, ...] = PER_FRAME
     faint = 1e-3
+    share = 1.0
+    """Of the light that leaves a window, the part that reaches the frame."""
 
     def __init__(self, frame: Shape, window: Shape, grid: Shape, corners: Array) -> None:
         count = len(corners)
@@ -39,7 +42,7 @@ class Instrument(Operator):
         self.window, self.corners = window, corners
         self.parameters = {"gains": np.ones(count), "shifts": np.zeros((count, 2))}
         self.in_use = np.ones(count, bool)
-        self._kept: dict[Any, Array] = {}
+        self._kept: dict[Any, Any] = {}
         self._kept_until_shifted: dict[Any, Array] = {}
 
     # What an instrument writes.
@@ -116,7 +119,7 @@ class Instrument(Operator):
                 part = overlap / (2 * self.parameters[name][frames])
             else:
                 part = self.gradient(name, windows, back, frames)
-            out[name][frames if name in PER_FRAME else ...] += part
+            out[name][frames if name in self.per_frame else ...] += part
 
     def hessian_diagonal(self, name: str, z: Array) -> Array | None:
         total, z = np.zeros(self.parameters[name].shape), z.astype(np.complex64)
@@ -127,7 +130,7 @@ class Instrument(Operator):
                 part = light / (2 * self.parameters[name][frames] ** 2)
             else:
                 part = self.curvature(name, windows, frames)
-            total[frames if name in PER_FRAME else ...] += part
+            total[frames if name in self.per_frame else ...] += part
         # The rim of a probe is barely seen, and must not be scaled up as far as the rest.
         return total + (0.01 * total.mean() if "probe" in name else 1e-9 * total.max())
 
@@ -223,10 +226,9 @@ class Instrument(Operator):
 
     def column_energy(self, weight: Array) -> Array:
         total = np.zeros((1, prod(self.grid_shape)))
-        share = np.prod(self.output_shape[1:]) / np.prod(self.window)
         for frames in map(self.frames_of, self.blocks(1)):
             self.add_light(frames, total)
-        return np.tile(total[0] * share * weight.mean(), self.shape[1] // total.size)
+        return np.tile(total[0] * self.share * weight.mean(), self.shape[1] // total.size)
 
     def add_light(self, frames: slice, out: Array) -> None:
         """Add the light that some frames put on each entry of the grid."""

@@ -25,6 +25,13 @@ def ramps(shifts: Array, grid: Sequence[Array], dtype: np.dtype[Any]) -> Array:
     return down.astype(dtype) * right.astype(dtype)
 
 
+def unit_phasors(angles: Array) -> Array:
+    """Return exp(i · angles). In single precision, this is ten times faster than `exp`."""
+    values = np.empty(angles.shape, np.promote_types(angles.dtype, np.complex64))
+    values.real, values.imag = np.cos(angles), np.sin(angles)
+    return values
+
+
 def shift_gradient(spectra: Array, back: Array, grid: Sequence[Array]) -> Array:
     """The gradient (frames, 2) in the shifts of `ramps`, from that in the shifted spectra."""
     turning = reduce(np.add, spectra * back.conj()).imag  # over the states

@@ -159,6 +159,10 @@ class Ptychography(Instrument):
         names = ["shifts", "gains", "background", "probe"] + ["modes"] * self.finds_modes
         return names + ["distance"] * self.is_near + ["probe_drift"]
 
+    @property
+    def refinable(self) -> Collection[str]:
+        return {*self.parameters, "background"}
+
     def changes_from(self, stated: Self, names: Collection[str]) -> dict[str, tuple[Any, Any]]:
         changes = super().changes_from(stated, {*names} - {"shifts"})
         if self.states != stated.states:

@@ -113,7 +113,7 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any], stages: Sequence[Any
     max_iter = None if max_iter is None else int(max_iter)
     assumed = Assumptions(noise, fit_background, float(tol), likelihood)
     monitor = Monitor(measurements.layout, operator.input_shape, tol, callback, options["progress"])
-    if not given and method is None and rank == 1 and operator.in_own_basis()[1] is not None:
+    if not given and rank == 1 and operator.in_own_basis()[1] is not None:
         start = ConstantOr(start)
     choices = method, given, refine, domain, knowledge, rank, assumed, max_iter
     settings = {name: plain(value) for name, value in options.items()} | {"tol": float(tol)}
@@ -184,9 +184,8 @@ def _checked_refine(names: Any, operator: Operator) -> tuple[str, ...]:
             "This A has no parameters to refine, as Multiplane, the two kinds of ptychography and "
             "Differentiable have. For the drift of a batch, see Noise(drift=True)."
         )
-    extra = {"background": np.zeros(0)} if operator.steps_by_frames else {}
     for name in names:
-        choose("parameter to refine", name, operator.parameters | extra)
+        choose("parameter to refine", name, dict.fromkeys(sorted(operator.refinable)))
     return tuple(sorted({*names, *operator.missing, *operator.guessed_parts}))
 
 
@@ -201,6 +200,8 @@ def _check_joint(
     """Refuse what does not go with parameters to fit, or with a model that is not linear."""
     if refine and measurements.layout.batch:
         raise InputError("The parameters of A are found from one system, not from a batch.")
+    if method is not None and (others := {*refine} - {*operator.parameters}):
+        raise InputError(f"Only method='auto' refines {' and '.join(map(repr, sorted(others)))}.")
     if method is not None and (method.needs_linear_map or method.projects or method.sparse):
         raise InputError(
             f"{type(method).__name__} needs a linear A whose parameters are known. Use a gradient "

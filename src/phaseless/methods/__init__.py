@@ -4,6 +4,7 @@ from phaseless.errors import choose
 from phaseless.methods.base import Method, State
 from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.published.convex import PhaseLift, PhaseMax
+from phaseless.methods.published.epry import EPRY
 from phaseless.methods.published.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
 from phaseless.methods.published.message_passing import AMP, VAMP
 from phaseless.methods.published.nonsmooth import ProxLinear, Subgradient
@@ -44,6 +45,8 @@ SCAN_METHODS: dict[str, Method] = {
     "difference_map": DifferenceMap(),
     "lsqml": LSQML(),
 }
+MICROSCOPE_METHODS: dict[str, Method] = {"epry": EPRY()}
+ALL_METHODS = METHODS | SPARSE_METHODS | SCAN_METHODS | MICROSCOPE_METHODS
 
 
 def as_method(method: object) -> Method | None:
@@ -52,16 +55,19 @@ def as_method(method: object) -> Method | None:
         return method()
     if isinstance(method, Method):
         return method
-    return choose("method", method, {"auto": None, **METHODS, **SPARSE_METHODS, **SCAN_METHODS})
+    return choose("method", method, {"auto": None, **ALL_METHODS})
 
 
 __all__ = [
+    "ALL_METHODS",
     "AMP",
     "EPIE",
+    "EPRY",
     "HIO",
     "LBFGS",
     "LSQML",
     "METHODS",
+    "MICROSCOPE_METHODS",
     "RAAR",
     "RAF",
     "RPIE",

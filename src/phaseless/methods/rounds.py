@@ -66,7 +66,8 @@ def settle(
         finished = end.finished[0] or not has_paid(end.residual[0], residual[0])
         z, residual = end.z, end.residual
         # With a true model, descent that crawls on has soon spent what a factorisation costs.
-        crawling = residual[0] < (1e-4 if finished else 1e-3) and not end.finished[0]
+        crawling = residual[0] < (1e-4 if finished else 1e-3)
+        crawling &= residual[0] > tol or not end.finished[0]
         spent = finished or 2 * steps >= problem.unknowns or round_ == len(lengths)
         if crawling and spent and not problem.nonnegative and newton.is_affordable(problem):
             x, earlier = map(problem.to_x, newton.polish(problem, z, anchor, residual[0], tol / 10))

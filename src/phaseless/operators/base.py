@@ -275,6 +275,10 @@ class Operator(Model):
         """The operator on the coordinates in which `diagonal_gram` holds, and the way to them."""
         return self, None
 
+    def for_projection(self) -> "Operator | None":
+        """A twin whose scaled columns are orthonormal, but for light that misses the detector."""
+        return None
+
     def region(self) -> Array | None:
         """The entries of x that are of interest, if the others are only padding."""
         return None

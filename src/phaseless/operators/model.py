@@ -93,6 +93,11 @@ class Model(ABC):
         """What else a solve can find, by the names that `replace` takes. It has no gradient."""
         return {}
 
+    @property
+    def refinable(self) -> Collection[str]:
+        """The names that `refine=` takes. Only the default strategy fits more than `parameters`."""
+        return self.parameters.keys()
+
     def with_fitted(self, parameters: dict[str, Array]) -> Self:
         """Return the model as a solve that has found these parameters returns it."""
         return self.replace(**parameters)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from phaseless.arrays import TINY, Array, abs2
-from phaseless.data.counts import count_size
+from phaseless.data.counts import noise_floor
 from phaseless.data.measurements import Chunk
 from phaseless.instruments.instrument import PER_FRAME
 from phaseless.instruments.ptychography import Ptychography
@@ -17,7 +17,6 @@ from phaseless.scans.steps import Estimate, Frames
 HELD_EVERY = 7  # one frame in so many is held out, which leaves the others their overlap
 _MOST_HELD = 80
 _FEWEST = 28  # frames; with fewer, those that could be spared would show nothing
-_FLOORS = 0.3, 3, 1e-4  # of a count, of the read noise and of the mean: the largest is the floor
 
 
 @dataclass
@@ -46,8 +45,7 @@ class ScanProblem:
         y, known = ordered(chunk.y), ordered(chunk.pedestal)
         unit, used = float(np.maximum(y, 0).mean()), ordered(chunk.used)
         y = y if known is None else y + known
-        read_noise = np.sqrt(np.mean(y[y < 0] ** 2)) if y.min() < 0 else 0
-        floor = max(np.multiply(_FLOORS, (count_size(y), read_noise, unit))) / unit
+        floor = noise_floor(y) / unit
         y, known = (y / unit).astype("f4"), None if known is None else (known / unit).astype("f4")
         held = min(len(y) // HELD_EVERY, _MOST_HELD) * (holds_out and len(y) >= _FEWEST)
         masks = None if used is None or used.all() else used, ordered(chunk.censored)

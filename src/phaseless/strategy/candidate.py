@@ -86,6 +86,8 @@ class Candidate:
     searched: float = 0
     """The unknowns of a sparse fit, with the choice of its support counted in."""
     held_out: HeldOut | None = None
+    judged: bool = False
+    """A search has held data out itself, and its error needs no further descents."""
     sensed: Preconditioned | None = None
     """Tells which part of x is seen, where the problem's own coordinates do not."""
 

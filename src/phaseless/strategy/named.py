@@ -8,10 +8,11 @@ import numpy as np
 
 from phaseless.arrays import SINGLE_TOL, TINY, Array, norms, take
 from phaseless.conditioning.mixed_precision import MixedPrecision
-from phaseless.conditioning.scaling import Preconditioned
+from phaseless.conditioning.scaling import Preconditioned, diagonally_scaled
 from phaseless.data.alignment import mode_distance, relative_error
 from phaseless.errors import InputError
 from phaseless.initializers.simple import starting_at
+from phaseless.instruments.fourier_ptychography import FourierPtychography
 from phaseless.jobs.batches import solve_parts
 from phaseless.jobs.job import Job
 from phaseless.jobs.solutions import Hypothesis, Solutions
@@ -19,6 +20,7 @@ from phaseless.likelihoods.noise_law import OUTLIERS_FROM
 from phaseless.methods import Method
 from phaseless.methods.loop import iterate
 from phaseless.methods.pruning import pruned
+from phaseless.methods.published.epry import EPRY
 from phaseless.methods.published.ptychographic import ScanMethod
 from phaseless.problems.counters import Budget, Counters
 from phaseless.problems.linear import Problem
@@ -26,7 +28,7 @@ from phaseless.strategy.candidate import Candidate, Effort
 from phaseless.strategy.choice import simplest_hypothesis
 from phaseless.strategy.driver import advance
 from phaseless.strategy.record import record
-from phaseless.strategy.stages import scans
+from phaseless.strategy.stages import microscopes, scans
 from phaseless.strategy.stages.calibration import with_start
 from phaseless.strategy.stages.instruments import first_guess
 from phaseless.strategy.stages.retries import continued
@@ -43,7 +45,7 @@ _DISOWNED = 15  # times the median misfit: a robust method has given up on such 
 def solve_by(method: Method, job: Job, judged: bool = True) -> Solutions:
     hypothesis = simplest_hypothesis(job)
     solutions, job = Solutions.blank(job, hypothesis), replace(job, prepared=in_sparse_basis(job))
-    if job.is_joint or (isinstance(method, ScanMethod) and job.operator.steps_by_frames):
+    if job.is_joint or _engine(method, job) is not None:
         scaled, parts = None, list(np.arange(job.measurements.systems)[:, None])
     else:
         scaled = replace(_coordinates(method, job, hypothesis), passes=0)
@@ -51,6 +53,19 @@ def solve_by(method: Method, job: Job, judged: bool = True) -> Solutions:
     work = partial(_solve_part, method=method, scaled=scaled, judged=judged)
     list(solve_parts(job, solutions, parts, work))
     return solutions
+
+
+def _engine(method: Method, job: Job) -> Any:
+    """Return what runs a method that steps through an instrument's frames, if it suits the job."""
+    model, is_plain = (
+        job.operator,
+        job.knowledge.support is None and job.domain in ("auto", "complex"),
+    )
+    if isinstance(method, ScanMethod) and model.steps_by_frames and model.is_linear and is_plain:
+        return scans.run_published
+    if isinstance(method, EPRY) and isinstance(model, FourierPtychography) and is_plain:
+        return microscopes.run_published
+    return None
 
 
 def _solve_part(
@@ -63,8 +78,8 @@ def _solve_part(
 ) -> None:
     if (candidate := Candidate.of(job, solutions.hypothesis, systems)) is None:
         return
-    if isinstance(method, ScanMethod) and scans.is_a_scan(candidate) and job.operator.is_linear:
-        candidate, finished = scans.run_published(method, candidate)
+    if (engine := _engine(method, job)) is not None:
+        candidate, finished = engine(method, candidate)
         problem = replace(candidate, job=replace(candidate.job, refine=())).pose()
         assert candidate.guess is not None
         z = problem.to_z(candidate.guess)
@@ -72,7 +87,7 @@ def _solve_part(
         candidate, problem, z, finished = _run(method, candidate, scaled)
     candidate.budget.book(solutions.iterations, solutions.passes)
     if not job.measurements.layout.batch:
-        solutions.calibrate(job.operator, candidate.job.operator, job)
+        solutions.calibrate(job.operator, candidate.job.operator, candidate.job)
     if judged:
         _judge(candidate, problem, z, finished, solutions)
     else:
@@ -110,6 +125,8 @@ def _coordinates(method: Method, job: Job, hypothesis: Hypothesis) -> Preconditi
     vectors = job.measurements.systems * hypothesis.modes(job)
     if not method.projects:
         return job.prepared.unscaled(hypothesis.real, vectors)
+    if (twin := job.prepared.core.for_projection()) is not None and job.knowledge.support is None:
+        return diagonally_scaled(twin, vectors, real=False, scale_rows=False, scale_columns=True)
     scaled = job.prepared.preconditioned(hypothesis.real, vectors, white=True)
     if not scaled.white:
         raise InputError(

@@ -11,6 +11,7 @@ from phaseless.strategy.stages import (
     evidence,
     held_out,
     instruments,
+    microscopes,
     projections,
     regularised,
     retries,
@@ -24,6 +25,7 @@ _, SEARCH, DESCENT, LIKELY, UNLIKELY, EVIDENCE = Effort
 
 STAGES = (
     Stage("scan", scans.search, scans.is_a_scan, SEARCH),
+    Stage("microscope", microscopes.search, microscopes.is_a_microscope, SEARCH),
     Stage("first guess", instruments.first_guess, instruments.needs_a_guess, SEARCH),
     Stage("calibration", calibration.calibrate, calibration.follows_a_guess, SEARCH),
     Stage("rounds", instruments.descend_in_rounds, instruments.is_ill_conditioned, SEARCH),

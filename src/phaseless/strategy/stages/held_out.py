@@ -24,7 +24,8 @@ _WILD = 4  # standard deviations; a few such residuals must not hide what the ot
 def has_frames(candidate: Candidate) -> Array | bool:
     """A closer fit has a true model behind it, and is judged by how its descent ended."""
     model, fit = candidate.job.operator, candidate.fit
-    framed = model.ill_conditioned and len(model.output_shape) > 1 and not candidate.cut_short
+    framed = model.ill_conditioned and len(model.output_shape) > 1
+    framed = framed and not (candidate.cut_short or candidate.judged)
     return framed and (fit.residual > CLOSE) & (fit.freedom > 0)
 
 
@@ -49,7 +50,7 @@ def hold_out(candidate: Candidate, systems: Array) -> Candidate:
         power *= 1 if problem.A.rows is None else problem.A.rows**2
 
     unexplained, x = _unexplained(candidate, problem, power, used, held), problem.to_x(fit.z)
-    error = _INTO_X * np.sqrt(unexplained) * contrast(x, problem.A.seen, candidate.shape)
+    error = error_from_misfit(unexplained, contrast(x, problem.A.seen, candidate.shape))
     if fit.validated.all():  # under a prior, which these steps have left out
         error = np.maximum(error, candidate.own_error)
     else:  # the jackknife
@@ -57,11 +58,21 @@ def hold_out(candidate: Candidate, systems: Array) -> Candidate:
         error = np.maximum(error, moved * np.sqrt(len(frames) / held.sum() - 1))
     error /= problem.magnification(fit.z)
     candidate = candidate.with_fit(replace(fit, error=error, validated=systems))
+    return with_prediction(candidate, unexplained, "frames")
+
+
+def with_prediction(candidate: Candidate, unexplained: float, parts: str) -> Candidate:
+    """Note how well some held-out parts of the data were predicted."""
     if unexplained > _NO_BETTER:
         return candidate.noting("unpredicted")
-    remark = f"It predicts {1 - unexplained:.1%} of the signal in held-out frames."
+    remark = f"It predicts {1 - unexplained:.1%} of the signal in held-out {parts}."
     candidate = replace(candidate, remarks=(*candidate.remarks, remark))
     return candidate.noting("imperfect", unexplained > _NO_BETTER / 5)
+
+
+def error_from_misfit(unexplained: float, blank: Array) -> Array:
+    """Return the error that a wrong model puts into a picture, given that of a `blank` one."""
+    return _INTO_X * np.sqrt(unexplained) * blank
 
 
 def _unexplained(

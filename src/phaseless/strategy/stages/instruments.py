@@ -7,6 +7,9 @@ import numpy as np
 from phaseless.arrays import TINY, Array, norms
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.subspace import on_support
+from phaseless.data.measurements import Chunk
+from phaseless.likelihoods.noise_law import Estimate as AtFit
+from phaseless.likelihoods.residuals import read_residuals
 from phaseless.methods import LBFGS
 from phaseless.methods.loop import iterate
 from phaseless.methods.rounds import reflected, settle
@@ -18,6 +21,8 @@ _AS_GOOD = 1.1  # of the least misfit: the model lists its guesses in the order 
 _PART_PASSES, _MOST_PART_STEPS = 12, 150  # on some of the frames, to set the phase for the others
 _REFLECTIONS = 20, 40  # which untwist the rim of a scan; the second lot only where it fits closely
 _CLOSE_FIT = 0.02
+_WINDOW, _AT_REST = 20, 0.995  # passes of a named engine, and the share of the loss that they leave
+_MANY, _POISSON = 5, 1.3  # counts, from which noise is Gaussian; a variance that is still theirs
 # The closer the fit, the fainter the light in which x can be moved without doing harm. So at each
 # of these residuals, the damping of faint entries falls by a factor.
 _UNDAMP_AT, _UNDAMPING = (3e-4, 1e-5), 100
@@ -107,3 +112,36 @@ def _improved(problem: Problem, x: Array, steps: int) -> Array:
     z = problem.to_z(x)
     end = iterate(LBFGS(memory=10, slack=1e-5), problem, z, np.zeros(1), steps)
     return x + problem.to_x(end["z"] - z)
+
+
+def is_at_rest(losses: list[float]) -> bool:
+    """Tell from the loss of each pass so far whether a named engine has stopped gaining."""
+    return bool(min(losses[-_WINDOW:]) > _AT_REST * min(losses[:-_WINDOW], default=np.inf))
+
+
+def less(chunk: Chunk, background: Array) -> Chunk:
+    """Take a background off y, as if it had been known."""
+    y = chunk.y - background * (1 if chunk.used is None else chunk.used)
+    pedestal = background + (0 if chunk.pedestal is None else chunk.pedestal)
+    return replace(chunk, y=y, pedestal=pedestal)
+
+
+def as_fitted(
+    candidate: Candidate, x: Array, count: float, predicted: Array | None = None
+) -> Candidate:
+    """Read the noise from the residuals of x, and leave x as it is."""
+    job = candidate.job
+    alone = replace(candidate, job=replace(job, refine=()))
+    problem = alone.pose() if job.operator.is_linear else alone.pose_jointly(x)
+    at = AtFit(z := problem.to_z(x), np.zeros(1), np.zeros(problem.y.shape, bool))
+    rows = 1 if problem.A.rows is None else problem.A.rows**2
+    power = problem.power(z) if predicted is None else predicted * (rows / problem.unit)
+    fit = read_residuals(problem, at, power, job.assumed).fit
+    mean = power + (0 if problem.pedestal is None else problem.pedestal)
+    bright = problem.masked(mean > _MANY * count / problem.unit) > 0
+    if count and bright.any():  # a law that is fitted to all pixels is biased by the dark ones
+        gain = np.mean((problem.y - power)[bright] ** 2 / mean[bright])
+        if gain < _POISSON * count / problem.unit[0]:
+            fit = replace(fit, variance=np.array([[0, count / problem.unit[0], 0]]))
+    fit = replace(fit, finished=np.array([not candidate.cut_short]))
+    return replace(candidate, fitted=(problem, fit), may_retry=False)

@@ -8,10 +8,7 @@ import numpy as np
 
 from phaseless.arrays import Array
 from phaseless.data.counts import count_size
-from phaseless.data.measurements import Chunk
 from phaseless.errors import InputError
-from phaseless.likelihoods.noise_law import Estimate as AtFit
-from phaseless.likelihoods.residuals import read_residuals
 from phaseless.methods.published.ptychographic import ScanMethod
 from phaseless.priors import TotalVariation
 from phaseless.problems.counters import Counters
@@ -21,10 +18,14 @@ from phaseless.scans.smoothing import Smoothing
 from phaseless.scans.start import Guesses
 from phaseless.scans.steps import Estimate
 from phaseless.strategy.candidate import Candidate, HeldOut
-from phaseless.strategy.stages.instruments import after_rounds, frames_of
+from phaseless.strategy.stages.instruments import (
+    after_rounds,
+    as_fitted,
+    frames_of,
+    is_at_rest,
+    less,
+)
 
-_WINDOW, _AT_REST = 20, 0.995  # passes of a named engine, and the share of the loss that they leave
-_MANY, _POISSON = 5, 1.3  # counts, from which noise is Gaussian; a variance that is still theirs
 _MAY_BE_EXACT = 0.02  # a closer fit of data that are no counts is carried on by full passes
 
 
@@ -83,7 +84,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     job.monitor.shape, chunk = model.input_shape, candidate.chunk
     if at.model.background is not None:  # the other stages take it as known
         glow = np.broadcast_to(at.model.background * problem.unit, model.output_shape)
-        chunk = _less(chunk, glow.reshape(1, -1))
+        chunk = less(chunk, glow.reshape(1, -1))
     candidate = replace(candidate, job=job, chunk=chunk).with_model(model, guess=x)
     if job.knowledge.sparse or (may_be_exact and not priors):
         return candidate
@@ -98,7 +99,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
         return candidate  # the descent fits the noise that the user has stated
     held = np.isin(np.arange(len(model.in_use)), problem.order[problem.data.training :])
     forgetting = HeldOut(held, problem.x_of(earlier), problem.model_of(earlier))
-    return _as_fitted(replace(candidate, held_out=forgetting if held.any() else None), x, count)
+    return as_fitted(replace(candidate, held_out=forgetting if held.any() else None), x, count)
 
 
 def run_published(method: ScanMethod, candidate: Candidate) -> tuple[Candidate, Array]:
@@ -107,38 +108,16 @@ def run_published(method: ScanMethod, candidate: Candidate) -> tuple[Candidate, 
     if {*job.refine} - {"probe"}:
         raise InputError(f"{type(method).__name__} refines only the probe. Use 'auto'.")
     problem, guesses, x = posed(candidate, holds_out=False)
-    at, losses = problem.estimate(guesses.first(), x), [np.inf] * _WINDOW
+    at, losses = problem.estimate(guesses.first(), x), list[float]()
     limit = method.max_iter if job.max_iter is None else job.max_iter
     for new in islice(method.passes(at, problem.data, job.refine, job.rng), limit):
         if not np.isfinite(new.x).all():
             break
-        at, losses = new, [*losses, new.losses.sum()]
-        finished = min(losses[-_WINDOW:]) > _AT_REST * min(losses[:-_WINDOW])
+        at = new
+        losses.append(new.losses.sum())
+        finished = is_at_rest(losses)
         if not problem.took_a_pass(at) or finished:
             break
     model, x = problem.model_of(at), problem.x_of(at)
     model, x = model.fix_gauge(x.reshape(model.input_shape), job.refine)
     return candidate.with_model(model, guess=x.reshape(1, -1)), np.array([finished])
-
-
-def _less(chunk: Chunk, background: Array) -> Chunk:
-    y = chunk.y - background * (1 if chunk.used is None else chunk.used)
-    pedestal = background + (0 if chunk.pedestal is None else chunk.pedestal)
-    return replace(chunk, y=y, pedestal=pedestal)
-
-
-def _as_fitted(candidate: Candidate, x: Array, count: float) -> Candidate:
-    """Read the noise from the residuals of x, and leave x as it is."""
-    job = candidate.job
-    alone = replace(candidate, job=replace(job, refine=()))
-    problem = alone.pose() if job.operator.is_linear else alone.pose_jointly(x)
-    at = AtFit(z := problem.to_z(x), np.zeros(1), np.zeros(problem.y.shape, bool))
-    fit = read_residuals(problem, at, power := problem.power(z), job.assumed).fit
-    mean = power + (0 if problem.pedestal is None else problem.pedestal)
-    bright = problem.masked(mean > _MANY * count / problem.unit) > 0
-    if count and bright.any():  # a law that is fitted to all pixels is biased by the dark ones
-        gain = np.mean((problem.y - power)[bright] ** 2 / mean[bright])
-        if gain < _POISSON * count / problem.unit[0]:
-            fit = replace(fit, variance=np.array([[0, count / problem.unit[0], 0]]))
-    fit = replace(fit, finished=np.array([not candidate.cut_short]))
-    return replace(candidate, fitted=(problem, fit), may_retry=False)

@@ -105,7 +105,9 @@ def _tried(candidate: Candidate, whole: Fit, systems: Array) -> Fit:
 
 def may_have_alternatives(candidate: Candidate) -> Array | bool:
     """The structure of A may leave this x open, although it would determine most."""
-    if candidate.prepared.generic or candidate.problem.separate or candidate.cut_short:
+    if candidate.judged or candidate.cut_short:
+        return False
+    if candidate.prepared.generic or candidate.problem.separate:
         return False
     return candidate.job.knowledge.is_empty and ~candidate.fit.rival & (candidate.fit.error < LOST)
 

@@ -1,0 +1,1 @@
+"""Holograms, focus stacks and Fourier ptychography: x and the calibration, under a prior."""

@@ -46,6 +46,8 @@ nav:
       - operators.md
       - instruments.md
       - ptychography.md
+      - fourier-ptychography.md
+      - holography.md
       - priors.md
       - rank.md
       - estimators.md

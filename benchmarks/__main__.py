@@ -21,6 +21,7 @@ TABLES += (
     "stages",
     "census",
     "scans",
+    "microscopes",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.timing import show
 from phaseless import solve
+from phaseless.operators import Multiplane
 
 COLUMNS = ("data", "r", "target", "status", "passes", "time")
 
@@ -17,14 +18,8 @@ def rows(options):
         yield "no data: set PHASELESS_DATA", lambda: [""] * 5
         return
     for label, score, target in (
-        ("cell", cell, "mean ≥ 0.89"),
-        ("cell, shifts refined", partial(cell, refine=["shifts"]), "mean ≥ 0.93"),
-        ("blood smear", blood, "median ≥ 0.88"),
-        (
-            "blood smear, pupil refined from focus",
-            partial(blood, refine=["pupil"]),
-            "median ≥ 0.88",
-        ),
+        ("cell", cell, "mean ≥ 0.95"),
+        ("blood smear, no defocus given", blood, "median ≥ 0.94"),
         ("near-field star", star, "median ≥ 0.94"),
         ("near-field star, probe unknown", partial(star, probe_known=False), "median ≥ 0.95"),
         ("far-field star, probe unknown", partial(star, datasets.far_star), "median ≥ 0.965"),
@@ -35,7 +30,7 @@ def rows(options):
 def row(score, target):
     r, result, took = score()
     status = result.status.name
-    if hasattr(result.operator, "crop"):
+    if isinstance(result.operator, Multiplane):
         status += f", {vortices(result.operator.crop(result.x))} vortices"
     return f"{r:.3f}", target, status, f"{result.passes}", show(took)
 
@@ -66,7 +61,7 @@ def cell(**options):
 
 
 def blood(**options):
-    A, y, held = datasets.blood(in_focus=bool(options))
+    A, y, held = datasets.blood(in_focus=True)
     result, took = timed(A, y, held, amplitudes=True, **options)
     return np.median(by_frame(result.predicted[held], y[held] ** 2)), result, took
 

@@ -16,7 +16,7 @@ if len(sys.argv) > 1:
     data = np.load(sys.argv[1])
     y, optics = data["amplitude"], [data[key] for key in ("wavelength_m", "pixel_m", "na")]
     A = FourierPtychography(y.shape[1:], data["illum_na_yx"], *optics, defocus=data["defocus_m"])
-    result = solve(A, y, amplitudes=True, refine=["pupil"])
+    result = solve(A, y, amplitudes=True)
 else:
     leds = FourierPtychography.led_illumination((9, 9), pitch=4e-3, height=80e-3)
     A = FourierPtychography((64, 64), leds, wavelength=532e-9, pixel_size=1.6e-6, na=0.1)

@@ -19,7 +19,7 @@ if len(sys.argv) > 1:
     A = Multiplane(
         y.shape[1:], data["z_m"][near], data["wavelength_m"], data["pixel_m"], data["na"]
     )
-    result = solve(A, y, refine=["gains", "shifts"])
+    result = solve(A, y)
 else:
     A = Multiplane((128, 128), np.linspace(-100e-6, 100e-6, 9), wavelength=532e-9, pixel_size=1e-6)
     x = np.ones(A.input_shape, complex)

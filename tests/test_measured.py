@@ -39,9 +39,7 @@ def test_focus_stack():
 @pytest.mark.parametrize(
     ("score", "options", "least"),
     [
-        (instruments.cell, {}, 0.89),
-        (instruments.cell, {"refine": ["shifts"]}, 0.93),
-        (instruments.blood, {"refine": ["pupil"]}, 0.88),
+        (instruments.cell, {}, 0.95),
         (instruments.star, {}, 0.94),
         (instruments.star, {"probe_known": False}, 0.94),
     ],
@@ -51,8 +49,7 @@ def test_instruments(score, options, least):
     assert r >= least and result.converged
 
 
-def test_a_blood_smear_whose_phase_wanders_by_whole_turns_is_not_converged():
-    with warnings.catch_warnings(action="ignore"):
-        r, result, _ = instruments.blood()
+def test_the_blood_smear_lies_on_a_flat_slide():
+    r, result, _ = instruments.blood()
     flatness = abs(np.sign(result.x[64:-64, 64:-64]).mean())
-    assert r >= 0.88 and (flatness > 0.8 or not result.converged)
+    assert r >= 0.94 and flatness > 0.9 and result.converged

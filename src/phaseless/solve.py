@@ -74,7 +74,7 @@ def solve(
         rank: y adds the intensities of so many x, along a last axis of x; "auto" finds how many.
             For a stack of matrices, the dimension of the subspace that all the systems share.
         refine: The parameters of A to fit along with x, such as "gains", "shifts" or "probe".
-            With "auto", a scan frees those that predict held-out frames better.
+            With "auto", an instrument frees those that predict held-out data better.
         max_iter: A limit on the steps of each system, retries included.
         rng: A seed or generator. Without one, every call draws the same numbers.
         callback: Gets a `Snapshot` after each step, and ends the solve by returning True.

@@ -115,7 +115,7 @@ class Instrument(Operator):
     ) -> None:
         for name in names:
             if name == "gains":
-                overlap = (pulled * windows.conj()).real.sum(axis=(1, 2))
+                overlap = np.vecdot(*(v.reshape(len(v), -1) for v in (windows, pulled))).real
                 part = overlap / (2 * self.parameters[name][frames])
             else:
                 part = self.gradient(name, windows, back, frames)

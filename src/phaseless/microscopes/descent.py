@@ -16,6 +16,7 @@ from phaseless.problems.counters import Budget, Counters
 
 _CORNER, _KNEE = 0.4, 3  # of the noise: steps in x from which the prior is linear, and flattens
 _OUTLYING = 2  # times the usual variance, from which a frame counts less
+_DISTRUST = 2 / 3  # its exponent: at 1, a few bright frames no longer set the contrast of x
 _MEMORY, _SLACK = 6, 1e-4  # steps that L-BFGS keeps; the share of the loss that is worth another
 _LEVEL = 0.05  # turns across the frame, which the eye does not see
 _STEPS, _MOST_STEPS = 12, 60
@@ -48,8 +49,13 @@ class Descent:
         return both if counts[1] else both[[0, 0]]
 
     def noise(self, at: Estimate) -> float:
-        """A fit's own misfit is below the noise by about as much as the test's is above it."""
-        return float(np.prod(self.variances(at)) ** 0.25)
+        """Return the noise of the median frame.
+
+        A fit's own misfit is below it by about as much as the test's is above it.
+        """
+        seen, unseen = at.losses / np.maximum(self.data.counts, 1)
+        unseen = np.where(self.data.counts[1] > 0, unseen, seen)
+        return float(np.median((seen * unseen)[at.model.in_use]) ** 0.25)
 
     def prior(self, at: Estimate, noise: float) -> Variation:
         coarser = at.model.padded[0] / at.model.grid_shape[0]
@@ -60,7 +66,9 @@ class Descent:
         """Let the frames that fit far worse than most count less."""
         variances = at.losses.sum(axis=0) / np.maximum(self.data.counts.sum(axis=0), 1)
         usual = _OUTLYING * np.median(variances[at.model.in_use]) + 1e-20
-        return at._replace(trust=at.model.trust() * usual / np.maximum(variances, usual))
+        return at._replace(
+            trust=at.model.trust() * (usual / np.maximum(variances, usual)) ** _DISTRUST
+        )
 
     def levelled(self, at: Estimate) -> Estimate:
         """Hand a phase ramp in x over to the calibration, if that is free to take it."""

@@ -22,6 +22,7 @@ _WORTHWHILE, _SURE = 0.01, 4  # a share of the held-out misfit, and standard err
 _RAMP = 0.25  # turns of phase across the frame, which are more than a specimen's own
 _AT_REST = 0.1  # of the contrast, by which x may still move in the last round
 _MAY_BE_EXACT = 0.01  # of the brightest frame's root: the prior alone leaves no larger misfit
+_TRIES = 2  # other starts, of which one must gain before more are tried
 _TURNS = 3  # of testing a tier's freedoms, each of which may uncover the need for another
 _RUNGS, _STRIDE = 4, 2.5  # on the ladder of the prior's strength
 _NEGLIGIBLE = 1e-3  # of the brightest frame's root: so small an effect was only slow descent
@@ -46,7 +47,8 @@ class Search(Descent):
         model = at.model.replace(start.model.in_use)
         for part, _ in islice(model.partial_models(), 1, None):
             at = self.round(at._replace(model=part), _PART, _FIRST_NOISE, ())
-        return self.round(at._replace(model=model), _ROUND, _FIRST_NOISE, ()), has_won
+        at = self.judged(at._replace(model=model))
+        return self.round(at, _ROUND, min(self.noise(at) / 3, _FIRST_NOISE), ()), has_won
 
     def _opened(self, start: Estimate) -> Estimate:
         at = self._first(start)
@@ -108,6 +110,8 @@ class Search(Descent):
         for other in takewhile(lambda _: not self.stopped, others):
             self._last.clear()
             ends.append(self.settled(self.begun(other)[0], _ROUGHLY))
+            if len(ends) == _TRIES and min(map(self.held, ends)) > _CLEAR * self.held(at):
+                break
         if not ends:
             return at, 0
         self._last.clear()
@@ -116,7 +120,9 @@ class Search(Descent):
         alike = [
             end for end, own in zip(ends, misfits, strict=True) if _CLEAR * own <= misfits.min()
         ]
-        best = at if alike[-1] is at else ends[misfits.argmin()]
+        if alike[-1] is at:
+            return at, 0
+        best = ends[misfits.argmin()]
         xs = [end.model.crop(end.x) for end in (best, *alike)]
         return best, max(float(relative_error(x, xs[0])) for x in xs)
 
@@ -183,7 +189,12 @@ class Search(Descent):
             return None if self.stopped else at
         if self.noise(at) > _MAY_BE_EXACT or self.data.is_noisy:
             return None
-        bare = Descent(self.data.whole(), self.counters, self.watch, self.free, strength=0)
+        freedoms = at.model.freedoms()  # exact data need no pins that only guard against a misfit
+        moving = {freedoms[name].parameter for name in self.free}
+        free = self.free | {
+            k for k, way in freedoms.items() if way.parameter in moving and way.terms is not None
+        }
+        bare = Descent(self.data.whole(), self.counters, self.watch, free, strength=0)
         end = bare.settled(bare.judged(at), _CLOSELY)
         # What exact data leave lies at the frames' edges, where x is barely sensed.
         miss = Residuals.of(end, bare.data).miss.reshape(bare.data.weight.shape)

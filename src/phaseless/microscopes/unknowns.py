@@ -91,6 +91,13 @@ def _hartley(size: int, steps: Array) -> Array:
     return ((np.cos(angles) + np.sin(angles)) / size**0.5).astype(np.float32)
 
 
+def _span(rows: Array) -> Array:
+    """Return orthonormal columns that span some rows, of which some may be zero."""
+    rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
+    sizes, axes = np.linalg.eigh(rows @ rows.T)
+    return rows.T @ (axes / np.sqrt(abs(sizes) + 1e-300))[:, sizes > 1e-10]
+
+
 class Knob:
     """The change of a parameter along one of its freedoms."""
 
@@ -108,7 +115,7 @@ class Knob:
         typical = np.median(bend[bend > 0]) if bend.any() else 1
         self._terms, self._scale = None, (bend > 0) / np.sqrt(bend + _DIM * typical)
         pinned = np.zeros((0, len(bend))) if freedom.pinned is None else self._flat(freedom.pinned)
-        self._pinned, self.size = np.linalg.qr((pinned * self._scale).T)[0], len(bend)
+        self._pinned, self.size = _span(pinned * self._scale), len(bend)
 
     def _flat(self, values: Array) -> Array:
         lead = values.shape[: values.ndim - self._like.ndim]

@@ -38,10 +38,10 @@ class EPRY(Method):
         order, size = np.hypot(*model.illumination.T).argsort(), np.prod(model.output_shape[1:])
         light = model.parameters["gains"] * size / x.size
         while True:
-            brightest = abs2(z).max()
             for k in order[model.in_use[order]].tolist():
                 rows, peak = slice(k * size, (k + 1) * size), abs2(pupil).max()
                 u, pullback = core.linearize(z, rows, ["pupil"] * fits_pupil)
+                brightest = abs2(core.windows(z, slice(k, k + 1))).max() + 1e-30
                 out = {"x": z, "pupil": np.zeros_like(pupil)}
                 pullback(excess(slice(k, k + 1), u) * float(-self.alpha / (peak * light[k])), out)
                 if fits_pupil:

@@ -59,14 +59,9 @@ def as_likelihood(noise: Any) -> Likelihood | None:
 
 @dataclass(frozen=True)
 class Deviance:
-    """A likelihood as a loss of z. Its stage holds each system's background and scale.
-
-    With `capped`, no measurement pulls harder than it would on the amplitudes, so that a step of
-    the amplitudes' length is safe.
-    """
+    """A likelihood as a loss of z. Its stage holds each system's background and scale."""
 
     likelihood: Likelihood
-    capped: bool = False
 
     def stage(self, problem: Problem, z: Array, background: Any = 0) -> Pointwise:
         """Scale the deviance to the amplitudes' loss at z, whose curvature the methods expect."""
@@ -80,9 +75,6 @@ class Deviance:
         u = problem.forward(z)
         field = u if problem.offset is None else u + problem.offset
         deviance, factor = self._terms(problem, field, stage)
-        if self.capped:
-            most = 1.5 * abs(1 - problem.amplitudes / np.sqrt(power_of(u) + 1e-30))
-            factor = np.clip(factor, -most, most)
         row = 1 if stage.row is None else stage.row
         sums = np.array([deviance.sum(axis=1), (factor * row).sum(axis=1)])
         return problem.adjoint((field * factor[:, None]).astype(u.dtype)), sums

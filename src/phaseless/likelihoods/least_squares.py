@@ -58,3 +58,10 @@ def intensity(problem: Problem, weight: Array | None = None, background: Any = 0
         parameters=parameters(problem, background),
         row=None if rows is None else problem.working(rows**2),
     )
+
+
+def background_scale(problem: Problem, weight: Array) -> Array:
+    """Return the change in the background that has the curvature of a unit change in z."""
+    rows = problem.A.rows
+    curvature = weight.sum(axis=1, dtype=float) if rows is None else weight @ rows**4
+    return np.sqrt(problem.m / problem.parts / (curvature + 1e-30))

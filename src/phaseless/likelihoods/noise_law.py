@@ -34,6 +34,7 @@ class Estimate(NamedTuple):
     background: Array
     outlier: Array
     fitted_with: Array | None = None  # weights of the intensity loss; None for amplitudes
+    unknowns: float | None = None  # as many as a prior has left free, if there is one
 
 
 def total(a: Array, b: Array | None = None) -> Array:
@@ -82,6 +83,7 @@ class Law:
     weighting: Array  # the shape that sets the weights
     outlier_bound: Array  # for a squared residual, in units of the shape
     curvature: Array
+    is_closed: bool = False  # only outliers that showed under a stronger prior still count
 
     def level(self, strip: Strip) -> Array:
         level = strip.mean + each(self.floor, strip.y) * strip.exposure
@@ -98,6 +100,8 @@ class Law:
     def outliers(self, strip: Strip, inverse: Array, tol: float) -> Array:
         bound = each(self.outlier_bound, inverse)
         beyond = strip.squares * inverse > bound
+        if self.is_closed:
+            beyond &= strip.outlier
         if beyond.any():
             # Bernstein's bound: counts have a longer upper tail than their variance says.
             tail = 1 + each(self.shape[:, 1] / 3, inverse) * inverse * np.maximum(strip.gap, 0)
@@ -109,9 +113,12 @@ class Law:
         return beyond
 
 
-def find_law(problem: Problem, sample: Strip, pull: Array | None, assumed: Assumptions) -> Law:
+def find_law(
+    problem: Problem, sample: Strip, pull: Array | None, assumed: Assumptions, free: float | None
+) -> Law:
+    """Fit the law. `free` counts the unknowns that a prior has left, if there is one."""
     noise, kept, zeros = assumed.noise, sample.kept, np.zeros(len(sample.y))
-    unknowns = problem.unknowns * sample.y.shape[1] / problem.m
+    unknowns = (free or problem.unknowns) * sample.y.shape[1] / problem.m
     freedom = np.maximum(sample.count - unknowns, 0.5)
     blur = total(sample.miss * kept, sample.miss) / freedom * np.minimum(unknowns / freedom, 1)
     floor = _DARK_FLOOR * problem.parts * blur / np.mean(sample.exposure) + 1e-12
@@ -154,5 +161,7 @@ def find_law(problem: Problem, sample: Strip, pull: Array | None, assumed: Assum
         law.outlier_bound = np.minimum((2 * np.log(rarity) + 8) * scale, 1e37)
         room = total(sample.counted)
         too_many = law.outliers(sample, inverse, assumed.tol).sum(axis=1) > 0.45 * room
-        law.outlier_bound[too_many | (room < OUTLIERS_FROM * unknowns)] = np.inf
+        crowded = room < OUTLIERS_FROM * unknowns
+        law.outlier_bound[too_many | (crowded & (free is None))] = np.inf
+        law.is_closed = free is not None and bool(crowded.any())
     return law

@@ -31,7 +31,8 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
     pick = slice(None, None, (m // max(2048, (1 << 16) // k)) | 1)
     sample = Strip(problem, at, power, pick)
     pull = None if at.fitted_with is None else at.fitted_with[:, pick]
-    law = find_law(problem, sample, pull, assumed)
+    unknowns = at.unknowns or problem.unknowns
+    law = find_law(problem, sample, pull, assumed, at.unknowns)
     weight, outlier = np.empty((k, m), np.float32), np.empty((k, m), bool)
 
     def tally(columns: slice) -> list[Array]:
@@ -74,7 +75,7 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
         tilt,
         tilt_squared,
     ) = sums
-    freedom, some = np.maximum(count - problem.unknowns, 0.5), np.maximum(count, 1)
+    freedom, some = np.maximum(count - unknowns, 0.5), np.maximum(count, 1)
     scale, unit_variance = squares / freedom + TINY, weighted / freedom + TINY
 
     # The score test for a background, of which a change in the scale of x takes up a part.
@@ -85,7 +86,7 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
     shown = abs(at.background + leaning / evidence) > doubt
 
     information = 4 * sample.power * weight[:, pick] * sample.kept
-    variance = field_variance(information, problem.unknowns * information.shape[1] / m)
+    variance = field_variance(information, unknowns * information.shape[1] / m)
     error = np.sqrt(problem.parts * variance * unit_variance / law.curvature) / (norms(at.z) + TINY)
 
     inverse, drawn = law.inverse(law.shape, sample), np.maximum(sample.count, 1)
@@ -100,8 +101,8 @@ def read_residuals(problem: Problem, at: Estimate, power: Array, assumed: Assump
     fit = Fit(
         z=at.z,
         residual=np.sqrt(missed / (energy + TINY)),
-        error=np.where(count > problem.unknowns, error, np.inf),
-        freedom=count - problem.unknowns - (at.background != 0),
+        error=np.where(count > unknowns, error, np.inf),
+        freedom=count - unknowns - (at.background != 0),
         explained=np.fmax(
             1 - missed / freedom / (energy / some - (roots / some) ** 2 + TINY),
             _explained_beyond_shot_noise(sample, count / freedom),

@@ -25,6 +25,8 @@ class Prior:
     """It can tell x from a multiple of x, so that a fitted probe must not take that factor."""
     is_iterative = False
     """Each call of its proximal map goes on from the last, and one alone is not accurate."""
+    is_heuristic = False
+    """Its map minimises no penalty, so it may jump with its step, and its results may be mixed."""
 
     def prox(self, x: Array, step: float) -> ArrayLike:
         """Return the z that minimises ‖z − x‖² / 2 + step · R(z), for this prior's penalty R.

@@ -7,8 +7,9 @@ import numpy as np
 
 from phaseless.arrays import Array, Shape
 from phaseless.errors import InputError
-from phaseless.priors import Sparse, Support
+from phaseless.priors import Denoiser, Sparse, Support
 from phaseless.priors.base import Prior
+from phaseless.runtime.devices import Device
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,8 +20,13 @@ class Knowledge:
     regularisers: tuple[Prior, ...] = ()
 
     @staticmethod
-    def of(prior: Any, shape: Shape, joint: bool = False) -> "Knowledge":
-        """Sort the priors. A `joint` fit cannot search for a support, so `Sparse` thresholds."""
+    def of(
+        prior: Any, shape: Shape, joint: bool = False, home: Device | None = None
+    ) -> "Knowledge":
+        """Sort the priors. A `joint` fit cannot search for a support, so `Sparse` thresholds.
+
+        `home` is where the user's arrays are, if they are not NumPy's.
+        """
         priors = [] if prior is None else prior if isinstance(prior, list | tuple) else [prior]
         for item in priors:
             if not isinstance(item, Support | Prior):
@@ -40,6 +46,7 @@ class Knowledge:
         only = others[0] if len(others) == 1 else None
         if isinstance(only, Sparse) and not joint and (known is None or only.basis is None):
             return Knowledge(known, wrap, only)
+        others = [item.at_home(home) if isinstance(item, Denoiser) else item for item in others]
         return Knowledge(known, wrap, None, tuple(others))
 
     @property

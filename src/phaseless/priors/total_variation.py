@@ -29,6 +29,7 @@ class TotalVariation(Prior):
         edges = [(slice(None),) * axis for axis in range(len(shape))]
         pairs = [((*at, slice(None, -1)), (*at, slice(1, None))) for at in edges]
         dual: Array = np.zeros(0)
+        bound = 1.0
 
         def without_divergence(x: Array) -> Array:
             smooth = x + dual.sum(axis=0)
@@ -37,9 +38,11 @@ class TotalVariation(Prior):
             return smooth
 
         def shrink(x: Array, noise: float) -> Array:
-            nonlocal dual
+            nonlocal dual, bound
             if not dual.size:
                 dual = np.zeros((len(shape), *shape), x.dtype)
+            if noise != bound:
+                dual, bound = dual * float(noise / bound), noise
             for _ in range(2):
                 smooth = without_divergence(x) * (0.45 / len(shape))
                 for flow, (before, after) in zip(dual, pairs, strict=True):

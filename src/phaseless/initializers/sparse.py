@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless.arrays import Array, power_of
+from phaseless.arrays import Array, abs2, power_of
 from phaseless.initializers.eigen import power_iteration
 from phaseless.initializers.spectral import Orthogonal, Spectral
 from phaseless.priors.sparse import largest
 from phaseless.problems.linear import Problem
+
+_COLUMNS = 512  # of a product at a time
 
 
 def marginals(problem: Problem, t: Array) -> Array:
@@ -21,6 +23,17 @@ def marginals(problem: Problem, t: Array) -> Array:
             for own, w in zip(t, used, strict=True)
         ]
     )
+
+
+def pairings(problem: Problem, matrix: Array, t: Array) -> Array:
+    """Score each column by its largest entries in Aᴴ diag(t) A, for one system: (1, n).
+
+    Unlike the marginals, this tells columns apart whose entries all have one size.
+    """
+    weighted = (matrix * problem.masked(t - problem.mean(t)).T).astype(matrix.dtype).conj()
+    blocks = np.array_split(matrix, 1 + problem.n // _COLUMNS, axis=1)
+    problem.counters.passes += problem.n / 2
+    return np.concatenate([np.sum(abs2(block.T @ weighted) ** 3, axis=1) for block in blocks])[None]
 
 
 @dataclass(frozen=True)

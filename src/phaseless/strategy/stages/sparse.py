@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
+from math import prod
 
 import numpy as np
 
-from phaseless.arrays import Array, power_of
+from phaseless.arrays import TINY, Array, norms, power_of
 from phaseless.conditioning import Prepared
 from phaseless.conditioning.scaling import in_pixel_units
 from phaseless.conditioning.subspace import Within, on_support
 from phaseless.diagnostics.verdict import overfit
 from phaseless.initializers import Optimal
-from phaseless.initializers.sparse import marginals
+from phaseless.initializers.sparse import marginals, pairings
 from phaseless.jobs.job import Job
 from phaseless.methods.loop import iterate
 from phaseless.methods.pruning import pruned
@@ -21,12 +22,15 @@ from phaseless.operators import Dense, Operator
 from phaseless.operators.coordinates import DiagonalInSpectrum
 from phaseless.priors.knowledge import Knowledge
 from phaseless.problems.linear import Problem
+from phaseless.runtime import memory
 from phaseless.strategy.candidate import Candidate, Effort
 from phaseless.strategy.driver import advance
 from phaseless.strategy.thresholds import LOOSEST, OVERFITTED, SURE
 
 _TOGETHER, _MOST_TOGETHER = 1 << 18, 24  # entries of z and y, and starts, that run as one batch
 _WRITTEN_OUT = 1 << 23  # entries of an operator whose columns are worth knowing
+_MEAN_SHARE, _BY_CHANCE = 0.03, 2  # of the energy; a mean of m rows has 1 / m by chance
+_COPIES = 48  # bytes for each entry of a matrix, while its mean is taken out
 _BATCHES = 9  # of the likeliest entries; those behind them are hardly likelier than any
 _ROWS_AN_ENTRY = 25  # a first guess of k: message passing finds no more entries than that allows
 _FOUND, _MESSAGES = 0.05, 70  # the residual at which pruning takes over, and the steps to get there
@@ -69,7 +73,10 @@ def find_support(candidate: Candidate, systems: Array) -> Candidate:
         if problem.used[0] >= 2 * problem.unknowns:  # no prior is needed to find it
             dense = candidate.afresh(job=replace(whole, knowledge=Knowledge(job.knowledge.support)))
             yield problem.to_z(advance(dense, Effort.LIKELY).x)
-        yield from (_passed(job, problem, z) for z in _starts(job, problem, core))
+        if core.has_entries and _has_mean(core) and memory.fits(_COPIES * prod(core.shape)):
+            yield from _about_the_mean(replace(candidate, job=job), problem, core.to_matrix())
+        else:
+            yield from (_passed(job, problem, z) for z in _starts(job, problem, core))
 
     best, least = problem.random(job.rng), np.inf
     for z in estimates():
@@ -81,28 +88,61 @@ def find_support(candidate: Candidate, systems: Array) -> Candidate:
     return on_support_of(replace(candidate, job=job), problem, best)
 
 
+def _has_mean(core: Operator) -> bool:
+    """Tell whether the mean row holds a share of the energy, in whatever basis x is sparse."""
+    m = core.shape[0]
+    mean = core.apply_adjoint(np.ones((1, m), core.working_dtype)) / m
+    return bool(norms(mean)[0] ** 2 > (_MEAN_SHARE + _BY_CHANCE / m) * np.mean(core.row_energy))
+
+
+def _about_the_mean(candidate: Candidate, problem: Problem, matrix: Array) -> Iterator[Array]:
+    """Yield estimates behind rows that share a mean, as 0/1 patterns do.
+
+    Message passing needs columns of mean zero. So the field of the mean row becomes one more
+    entry of x, with a constant column.
+    """
+    job, centred = candidate.job, matrix - matrix.mean(axis=0)
+    centred = np.column_stack([centred / (centred.std() or 1), np.ones(len(matrix))])
+    wider = candidate.pose(in_pixel_units(Dense(centred), even_rows=False))
+    wider = replace(wider, sparsity=problem.sparsity and problem.sparsity + 1)
+    y = np.maximum(wider.y, 0)
+
+    def starts() -> Iterator[Array]:
+        yield _single(wider, np.array([problem.n]))  # the sum of x is seldom small
+        yield from _entries(wider, pairings(wider, centred, y / (y + 1)), _BATCHES)
+
+    for start in starts():
+        z = pruned(wider, _passed(job, wider, start))[0][..., :-1]
+        yield z / np.sqrt(problem.mean(problem.power(z)) + TINY)
+
+
+def _single(problem: Problem, entries: Array) -> Array:
+    """Return a start for each of some entries, which has that entry alone."""
+    z = np.zeros((len(entries), *problem.shape[1:]), problem.dtype)
+    z[np.arange(len(entries)), 0, entries] = 1
+    return z if problem.modes == 1 else z + 0.1 * np.roll(z, 1, axis=(0, 1))
+
+
+def _entries(problem: Problem, scores: Array, batches: int) -> Iterator[Array]:
+    """Yield batches of single entries, from the highest score down."""
+    count = int(np.clip(_TOGETHER // (problem.n + problem.m), 1, _MOST_TOGETHER))
+    order = np.argsort(-scores[0])
+    edges = 0, *range(max(count // 4, 1), len(order), count), len(order)
+    for first, last in islice(pairwise(edges), batches):
+        yield _single(problem, order[first:last])
+
+
 def _starts(job: Job, problem: Problem, core: Operator) -> Iterator[Array]:
     """Batches of single entries, the likeliest first.
 
     Even a spectral start that is mostly noise is largest where x is.
     """
-    count = int(np.clip(_TOGETHER // (problem.n + problem.m), 1, _MOST_TOGETHER))
-
-    def entries(scores: Array, batches: int) -> Iterator[Array]:
-        order = np.argsort(-scores[0])
-        edges = 0, *range(max(count // 4, 1), len(order), count), len(order)
-        for first, last in islice(pairwise(edges), batches):
-            chosen = order[first:last]
-            z = np.zeros((len(chosen), *problem.shape[1:]), problem.dtype)
-            z[np.arange(len(chosen)), 0, chosen] = 1
-            yield z if problem.modes == 1 else z + 0.1 * np.roll(z, 1, axis=(0, 1))
-
     visible = core.shows_columns
     if visible:
         y = np.maximum(problem.y, 0)
-        yield from entries(marginals(problem, y / (y + 1)), _BATCHES)
+        yield from _entries(problem, marginals(problem, y / (y + 1)), _BATCHES)
     z = Optimal(most_steps=40 if visible else 80, angle=0.05)(problem, job.rng)
-    yield from entries(power_of(z), 1 if visible else 6)
+    yield from _entries(problem, power_of(z), 1 if visible else 6)
     yield z
 
 

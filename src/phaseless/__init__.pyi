@@ -21,5 +21,6 @@ from .operators import Operator as Operator
 from .result import Result as Result
 from .solve import solve as solve
 from .studies.comparison import compare as compare
+from .studies.transmission import TransmissionMatrix as TransmissionMatrix
 from .studies.validation import validate as validate
 from .version import __version__ as __version__

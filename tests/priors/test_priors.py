@@ -146,3 +146,15 @@ def test_bad_priors(options, cause):
     A, _, y = gaussian()
     with pytest.raises(InputError, match=cause):
         solve(A, y, **options())
+
+
+@pytest.mark.parametrize("kind", ["real", "nonnegative", "without a sum", "complex", "cosines"])
+def test_sparse_behind_patterns_of_0_and_1(kind):
+    A = simulate.matrix(160, 300, "binary", rng=2)
+    x = sparse(300, 6, kind if kind in ("nonnegative", "complex") else "real")
+    if kind == "without a sum":
+        x[x != 0] -= x.sum() / 6
+    basis = "dct" if kind == "cosines" else None
+    x = as_transform(basis, (300,)).inverse(x + 5 * (np.arange(300) == 0)) if basis else x
+    domain = "complex" if kind == "complex" else "real"
+    assert_recovers(A, abs(A @ x) ** 2, x, 1e-6, prior=Sparse(7, basis), domain=domain)

@@ -7,7 +7,7 @@ from problems import assert_recovers, failed
 from scipy.ndimage import gaussian_filter
 from skimage.restoration import denoise_wavelet
 
-from phaseless import InputError, Noise, simulate, solve
+from phaseless import InputError, Noise, Status, simulate, solve
 from phaseless.likelihoods import Likelihood
 from phaseless.operators import CodedDiffraction
 from phaseless.priors import Denoiser, TotalVariation
@@ -67,6 +67,11 @@ def test_stated_noise_shows_that_a_noisy_picture_is_right(rng):
 
 def test_dim_counts_of_something_else_are_not_accepted():
     failed(A, counted(2)[0][::-1], **SMOOTH)
+
+
+def test_a_fit_that_is_stopped_says_so():
+    result = failed(A, counted(20)[0], max_iter=5, **SMOOTH)
+    assert result.status is Status.MAX_ITER and result.iterations == 5
 
 
 def test_a_likelihood_of_the_users_own(rng):

@@ -66,7 +66,8 @@ def regularise(candidate: Candidate, systems: Array) -> Candidate:
     leverage = _leverage(path, tested, end)
     error = missed * np.sqrt(problem.parts * leverage) / (norms(end.z)[0] + TINY)
     error = max(_BY_LEVERAGE * error, _BY_DRAWS * _scatter(path, end))
-    sound, sensed = bool(error < LOST and _predicts(path, tested, candidate.chunk)), None
+    sound = error < LOST and not candidate.cut_short and _predicts(path, tested, candidate.chunk)
+    sensed = None
     if candidate.moved is not None:
         error = min(np.hypot(error, 2 * candidate.moved), _SOFT * error)
         sensed = candidate.prepared.preconditioned(candidate.hypothesis.real, 1)

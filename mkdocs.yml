@@ -34,6 +34,7 @@ nav:
   - tutorial.md
   - How to:
       - how-to-matrix.md
+      - transmission-matrices.md
       - how-to-frames.md
       - how-to-scan.md
       - extending.md

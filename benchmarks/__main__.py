@@ -22,6 +22,8 @@ TABLES += (
     "census",
     "scans",
     "microscopes",
+    "dim_light",
+    "fibre",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -28,6 +28,11 @@ def rows(options):
             f"{name}, k not told, m = {2 * m}",
             partial(trials, partial(sparse, kind, k, 2 * m), 50, "90%"),
         )
+    for kind, m in (("real", 200), ("complex", 400)):
+        yield (
+            f"sparse, {kind}, 10 of 1,000, m = {m} patterns of 0 and 1",
+            partial(trials, partial(sparse, kind, 10, m, 10, "binary"), 50, "90%"),
+        )
     yield "sparse, 50 of 100,000, two masks behind functions", large
     yield "256 × 256 photograph, one mask, 30 dB, total variation", photograph
     for kind in ("real", "complex"):
@@ -75,8 +80,8 @@ def spikes(n, k, kind, rng):
     return rng.permutation(np.r_[simulate.signal(k, kind, rng), np.zeros(n - k)])
 
 
-def sparse(kind, k, m, told=None, *, rng):
-    A, x = simulate.matrix(m, 1000, kind, rng), spikes(1000, k, kind, rng)
+def sparse(kind, k, m, told=None, patterns=None, *, rng):
+    A, x = simulate.matrix(m, 1000, patterns or kind, rng), spikes(1000, k, kind, rng)
     return A, abs(A @ x) ** 2, x, {"prior": priors.Sparse(told)}
 
 

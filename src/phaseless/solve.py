@@ -23,6 +23,7 @@ from phaseless.runtime import memory
 from phaseless.runtime.devices import home_of
 from phaseless.runtime.threads import cores
 from phaseless.strategy.batch import solve_automatically
+from phaseless.strategy.conjugation import share_conjugation
 from phaseless.strategy.named import solve_by
 from phaseless.strategy.record import record_darkness
 from phaseless.strategy.table import STAGES, Strategy
@@ -113,6 +114,7 @@ def solve(
         solutions = solve_automatically(job) if job.method is None else solve_by(job.method, job)
         if not solutions.used.any() and not job.monitor.stopped:
             record_darkness(job, solutions)
+        share_conjugation(job, solutions)
         if out is not None:
             solutions.keep_in(stream.finish(solutions.file), job.measurements.layout)
         known = {"prior": prior, "domain": domain, "tol": job.assumed.tol, "progress": False}

@@ -109,7 +109,7 @@ def _remarks(job: "Job", solutions: "Solutions") -> Iterator[str]:
         rank = solutions.hypothesis.rank
         yield f"x has rank {rank}, and is found up to a unitary mix of its last axis."
     elif solutions.hypothesis.conjugates(job):
-        yield "A is real, so x is found only up to complex conjugation, in each system."
+        yield "A is real, so x is found only up to complex conjugation."
     if not job.operator.faint and (unseen := np.count_nonzero(~solutions.seen)):
         total = len(solutions.seen)
         yield f"No measurement reaches {unseen} of the {total} entries of x, left at 0."

@@ -28,6 +28,7 @@ from phaseless.methods.default_start import default_start
 from phaseless.operators import Operator
 from phaseless.priors import Sparse
 from phaseless.priors.knowledge import Knowledge
+from phaseless.runtime.devices import Device, home_of
 from phaseless.runtime.stored import is_stored
 
 DOMAINS = ("auto", "real", "complex", "nonnegative")
@@ -73,7 +74,9 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any], stages: Sequence[Any
     calibrates = isinstance(options["refine"], str) and options["refine"] == "auto"
     refine = _checked_refine(() if calibrates else options["refine"], prepared.operator)
     joint = bool(refine) or not operator.is_linear
-    knowledge = _checked_knowledge(options["prior"], prepared.operator, method, joint)
+    knowledge = _checked_knowledge(
+        options["prior"], prepared.operator, method, joint, home_of(y, A)
+    )
     rank = _checked_rank(options["rank"], prepared, knowledge, method, domain, joint)
     measurements = Measurements(
         operator,
@@ -124,9 +127,9 @@ def checked_job(A: Any, y: Any, options: Mapping[str, Any], stages: Sequence[Any
 
 
 def _checked_knowledge(
-    prior: Any, operator: Operator, method: Method | None, joint: bool
+    prior: Any, operator: Operator, method: Method | None, joint: bool, home: Device | None
 ) -> Knowledge:
-    knowledge = Knowledge.of(prior, operator.input_shape, joint)
+    knowledge = Knowledge.of(prior, operator.input_shape, joint, home)
     if knowledge.shrink_wrap and type(operator).autocorrelation is Operator.autocorrelation:
         raise InputError("Only OversampledFourier can find a support: give Support a mask.")
     if operator.matrices is not None and not (knowledge.is_empty and method is None):

@@ -8,6 +8,7 @@ from phaseless import likelihoods
 from phaseless.arrays import TINY, Array, norms
 from phaseless.likelihoods.deviance import Deviance
 from phaseless.likelihoods.fit import Fit
+from phaseless.likelihoods.least_squares import background_scale
 from phaseless.likelihoods.noise_law import Assumptions, Estimate
 from phaseless.likelihoods.residuals import Reading, read_residuals
 from phaseless.methods.descent import Descent, descend
@@ -84,7 +85,7 @@ def minimise_deviance(problem: Problem, fit: Fit, assumed: Assumptions) -> tuple
     loss, background = Deviance(assumed.likelihood), fit.background * fit.has_background
     stage = loss.stage(problem, fit.z.astype(problem.dtype), background)
     as_amplitudes = problem.masked(1 / (4 * np.maximum(problem.y, 0.1)))
-    lever = fit.has_background * _background_scale(problem, as_amplitudes)
+    lever = fit.has_background * background_scale(problem, as_amplitudes)
     method = LBFGS(
         loss=lambda part: stage,
         slack=1e-5 * min(problem.unknowns / problem.m, 0.3),
@@ -95,15 +96,8 @@ def minimise_deviance(problem: Problem, fit: Fit, assumed: Assumptions) -> tuple
     return end["z"].astype(fit.z.dtype), background + end["parameter"]
 
 
-def _background_scale(problem: Problem, weight: Array) -> Array:
-    """Return the change in the background that has the curvature of a unit change in z."""
-    rows = problem.A.rows
-    curvature = weight.sum(axis=1, dtype=float) if rows is None else weight @ rows**4
-    return np.sqrt(problem.m / problem.parts / (curvature + 1e-30))
-
-
 def _refit(problem: Problem, now: Reading, free: Array, goal: Array) -> Descent:
-    lever = free * _background_scale(problem, now.weight)
+    lever = free * background_scale(problem, now.weight)
 
     def method(systems: Array, moved: Array) -> LBFGS:
         weight = now.weight if len(systems) == len(free) else now.weight[systems]

@@ -4,6 +4,7 @@ from phaseless.instruments.fourier_ptychography import FourierPtychography
 from phaseless.instruments.metasurface import Metasurface
 from phaseless.instruments.multiplane import Multiplane
 from phaseless.instruments.oversampled_fourier import OversampledFourier
+from phaseless.instruments.point_spread import PointSpread
 from phaseless.instruments.ptychography import Ptychography
 from phaseless.instruments.short_time_fourier import ShortTimeFourier
 from phaseless.operators.base import Operator
@@ -29,6 +30,7 @@ __all__ = [
     "Multiplane",
     "Operator",
     "OversampledFourier",
+    "PointSpread",
     "Ptychography",
     "ShortTimeFourier",
     "Sparse",

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from benchmarks import datasets
 from benchmarks.star_rig import TERMS, WAVELENGTH, Star
-from phaseless import InputError, Status, load_result, relative_error, solve
+from phaseless import InputError, Status, load_result, relative_error, solve, validate
 from phaseless.cli import main
 from phaseless.operators import PointSpread
 from phaseless.wavefronts.unknowns import GROUPS
@@ -160,3 +161,12 @@ def test_the_command_line_saves_and_prints_the_wavefront(tmp_path, monkeypatch, 
     assert_allclose(printed["zernikes"], plain.operator.zernikes(plain.x), atol=1e-10)
     assert_allclose(saved["wavefront"], plain.operator.wavefront(plain.x), atol=1e-9)
     assert printed["strehl"] == saved["strehl"] and len(printed["zernike_errors"]) == 37
+
+
+@pytest.mark.skipif(not datasets.FOLDER.exists(), reason="the laboratory data are absent")
+def test_a_measured_bead_predicts_held_out_planes_with_a_smooth_wavefront():
+    check = validate(*datasets.bead(), by="frame", hold_out=[2, 7, 12, 17, 22])
+    assert check.r.min() >= 0.975 and check.result.converged
+    found, x = check.result.operator, check.result.x
+    smooth = np.linalg.norm(found.zernikes(x, 66)[3:])
+    assert smooth > 0.95 * found.rms(x)

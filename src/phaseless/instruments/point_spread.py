@@ -5,7 +5,6 @@ from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
-import scipy.fft
 from numpy.typing import ArrayLike
 
 from phaseless.arrays import TINY, Array, Shape, abs2, numeric
@@ -15,6 +14,7 @@ from phaseless.instruments.optics import finite, frame_shape, positive
 from phaseless.instruments.star_image import StarImage, cis
 from phaseless.operators.base import Operator
 from phaseless.operators.model import Pullback
+from phaseless.runtime.fourier import transform
 
 _FEWEST_CELLS = 128  # across the pupil, which hold the slopes of about two waves rms
 _MARGIN = 1.5  # frames in one period of the pupil's transform, so that no light comes back in
@@ -22,7 +22,11 @@ _WIDEST = 600  # λ/D: a wider frame is more likely a slip in the units
 _MOST_COLOURS = 9
 _FAINT_MODE = 1e-4  # of the light
 _LISTED_TERMS = 37  # up to the third order of spherical aberration
-_quadrature = cache(np.polynomial.legendre.leggauss)
+
+
+@cache
+def _quadrature(count: int) -> tuple[Array, Array]:
+    return np.polynomial.legendre.leggauss(count)
 
 
 class PointSpread(Operator):
@@ -133,7 +137,7 @@ class PointSpread(Operator):
 
         def peak(light: Array) -> float:
             # Interpolate the brightest of the samples at half of λ/D.
-            coarse = abs(scipy.fft.fft2(light, (2 * len(light),) * 2))
+            coarse = abs(transform(light, (0, 1), sizes=(2 * len(light),) * 2, keep=True))
             places = np.add.outer(np.argwhere(coarse == coarse.max())[0], np.linspace(-1, 1, 65))
             down, across = cis(-np.pi / len(light) * places[..., None] * np.arange(len(light)))
             return abs(down @ light @ across.T).max() ** 2 / (abs(light).sum() ** 2 + TINY)
@@ -224,6 +228,8 @@ class PointSpread(Operator):
         self, size: int, views: Sequence[Array] | None = None, count: int = 0
     ) -> tuple[Array, Array, Array]:
         """Return the colours and matrices of a `StarImage`. `views` mix its rows and columns."""
+        from scipy.fft import irfft
+
         width = float(self.parameters["bandwidth"])
         span = self.step * max(self.output_shape[1:])
         count = count or (min(2 + int(width * min(span, size) / 4), _MOST_COLOURS) if width else 1)
@@ -239,7 +245,7 @@ class PointSpread(Operator):
             shifts = self.parameters["shifts"][:, axis, None, None, None]
             ramps = (weight * cis(2 * np.pi * shifts * frequencies)).astype("c8")
             waves = waves if views is None else views[axis] @ waves
-            matrices.append(scipy.fft.irfft(waves * ramps, 2 * size))
+            matrices.append(irfft(waves * ramps, 2 * size))
         return colours.astype("f4"), matrices[0], matrices[1]
 
     def image(

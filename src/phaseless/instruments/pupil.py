@@ -3,13 +3,12 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.fft import next_fast_len
 
 from phaseless.arrays import TINY, Array
 from phaseless.instruments.zernike import zernikes
 
 _DARK = 0.2  # of the typical amplitude: the phase of a dimmer cell is mostly noise
-_ROUNDS = 3
+_ROUNDS = 3  # of fitting slopes, each of which mends some that were steeper than π a cell
 _SMOOTH_TERMS = 45  # these carry the phase across a spider, and take its steepest slopes off
 
 
@@ -20,6 +19,8 @@ def cells(size: int) -> Array:
 
 def quick_size(least: float) -> int:
     """Return a number of cells whose FFT is quick."""
+    from scipy.fft import next_fast_len
+
     return int(8 * next_fast_len(int(np.ceil(least / 8)), real=True))
 
 
@@ -88,6 +89,8 @@ def unwrapped(x: Array, area: Array) -> Array:
     for _ in range(_ROUNDS):
         smooth += _from_slopes(rest)
         rest = x * (area > 0) * np.exp(-1j * smooth)
+        if all((steps.real >= 0).all() for steps in _steps(rest)):
+            break
     piston = np.angle(np.sum(rest * area))
     wrapped = np.ma.array(np.angle(rest * np.exp(-1j * piston)), mask=area == 0)
     phase, (parts, count) = np.ma.filled(unwrap_phase(wrapped, rng=0), 0), label(area > 0)
@@ -96,11 +99,15 @@ def unwrapped(x: Array, area: Array) -> Array:
     return (smooth + piston + phase) * (area > 0)
 
 
+def _steps(x: Array) -> tuple[Array, Array]:
+    return x[1:] * x[:-1].conj(), x[:, 1:] * x[:, :-1].conj()
+
+
 def _from_slopes(x: Array) -> Array:
     """Return the sum of low Zernike terms whose slopes are nearest to those of x's phase."""
     basis = terms(_SMOOTH_TERMS, len(x))[1:]
     matrix, vector = np.zeros((len(basis), len(basis))), np.zeros(len(basis))
-    for axis, steps in enumerate((x[1:] * x[:-1].conj(), x[:, 1:] * x[:, :-1].conj())):
+    for axis, steps in enumerate(_steps(x)):
         slopes = np.diff(basis, axis=axis + 1).reshape(len(basis), -1).astype(float)
         tilt = np.angle(steps.sum())  # a steep one wraps
         steps = steps * np.exp(-1j * tilt)

@@ -10,9 +10,9 @@ from functools import cached_property
 from itertools import product
 
 import numpy as np
-import scipy.fft
 
 from phaseless.arrays import Array, abs2
+from phaseless.runtime.fourier import transform
 from phaseless.runtime.threads import in_threads
 
 _AT_ONCE = 1 << 16  # complex entries, which stay in a core's own cache
@@ -30,14 +30,14 @@ def _spread(waves: Array, out: Array | None = None) -> Array:
     size = waves.shape[-1]
     out = np.empty((*waves.shape[:-2], 2 * size, 2 * size), waves.dtype) if out is None else out
     out[..., :size, :size], out[..., size:, :size], out[..., size:] = waves, 0, 0
-    out[..., :size] = scipy.fft.fft(out[..., :size], axis=-2, norm="ortho", overwrite_x=True)
-    return scipy.fft.fft(out, axis=-1, norm="ortho", overwrite_x=True)
+    out[..., :size] = transform(out[..., :size], [-2])
+    return transform(out, [-1])
 
 
 def _gathered(fields: Array) -> Array:
     size = fields.shape[-1] // 2
-    half = scipy.fft.ifft(fields, axis=-1, norm="ortho", overwrite_x=True)[..., :size]
-    return scipy.fft.ifft(half, axis=-2, norm="ortho")[..., :size, :]
+    half = transform(fields, [-1], inverse=True)[..., :size]
+    return transform(half, [-2], inverse=True)[..., :size, :]
 
 
 @dataclass

@@ -26,10 +26,9 @@ _AT_ODDS = 0.07  # radians between frames: measured beads show 0.03, and shuffle
 _INTO_X = 1.5  # the error of x for each unit of misfit, as simulated with imperfect models
 
 
-def is_a_wavefront(job: Job) -> bool:
-    """With a prior or a real x, the pupil is fitted as any linear operator's x is."""
-    plain = job.knowledge.is_empty and job.rank == 1 and job.domain in ("auto", "complex")
-    return isinstance(job.operator, PointSpread) and plain
+def is_plain(job: Job) -> bool:
+    """With a prior, a rank or a real x, the pupil is fitted as any linear operator's x is."""
+    return job.knowledge.is_empty and job.rank == 1 and job.domain in ("auto", "complex")
 
 
 def solve_wavefronts(job: Job) -> Solutions:

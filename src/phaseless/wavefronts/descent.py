@@ -10,6 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 from phaseless.arrays import Array
 from phaseless.instruments import pupil
 from phaseless.instruments.star_image import StarImage
+from phaseless.runtime import memory
 from phaseless.wavefronts.frames import View
 from phaseless.wavefronts.problem import StarProblem
 from phaseless.wavefronts.unknowns import PER_FRAME, PHASE_ORDER, Estimate, Unknowns, term_count
@@ -148,6 +149,7 @@ class Descent:
             if free[own].any() or name == "amplitude"
         }
         edges = np.cumsum([own.shape[1] for own in places.values()])
+        memory.require(4 * int(edges[-1]) * point.light.size, "The Jacobian of so many frames")
         columns = np.zeros((count, edges[-1], *shape), "f4")
         parts = dict(zip(places, np.split(columns, edges[:-1], axis=1), strict=True))
 

@@ -76,7 +76,7 @@ class Assessment:
         return float(np.sqrt(excess / (signal + excess + TINY)))
 
     def misplaced(self) -> Array:
-        """Flag the frames that have moved far, or fit better at another's distance or past an end."""
+        """Flag the frames that have moved far, or fit better in another's place or past an end."""
         depths = self.unknowns.model.parameters["distances"]
         spacing = np.ptp(depths) / max(len(np.unique(depths)) - 1, 1)
         moves = abs(self.unknowns.of(self.point.at, "distances"))

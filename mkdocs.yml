@@ -49,6 +49,7 @@ nav:
       - ptychography.md
       - fourier-ptychography.md
       - holography.md
+      - wavefronts.md
       - priors.md
       - rank.md
       - estimators.md

@@ -24,6 +24,7 @@ TABLES += (
     "microscopes",
     "dim_light",
     "fibre",
+    "wavefronts",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -5,7 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from phaseless.operators import CodedDiffraction, FourierPtychography, Multiplane, Ptychography
+from phaseless.operators import (
+    CodedDiffraction,
+    FourierPtychography,
+    Multiplane,
+    PointSpread,
+    Ptychography,
+)
 
 FOLDER = Path(os.environ.get("PHASELESS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -28,6 +34,14 @@ def focus_stack():
             2j * np.pi * data["z_m"][:, None, None] * axial
         )
         return CodedDiffraction(masks, centered=True), data["intensity"][:, 80:176, 83:179]
+
+
+def bead(frames=slice(None)):
+    """The same window of the focus stack, with a `PointSpread`."""
+    with np.load(FOLDER / "psf_focus_stack" / "data.npz") as data:
+        optics = (data[name] for name in ("wavelength_m", "pixel_m", "na", "refractive_index"))
+        A = PointSpread((96, 96), data["z_m"][frames], *optics)
+        return A, data["intensity"][frames, 80:176, 83:179]
 
 
 def correlations(predicted, measured):

@@ -39,7 +39,7 @@ def _cell():
 
 FROM_PYTHON = {
     "tm_diffuser": _diffuser,
-    "psf_focus_stack": lambda: (*datasets.focus_stack(), {}),
+    "psf_focus_stack": lambda: (*datasets.bead(slice(None, None, 2)), {}),
     "multiplane_cell": _cell,
     "fpm_blood": lambda: (*datasets.blood()[:2], {"amplitudes": True}),
     "ptycho_nearfield_xray": lambda: (*datasets.star(probe_known=False)[:2], {}),

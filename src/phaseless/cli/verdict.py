@@ -31,6 +31,8 @@ def as_data(result: Result, validation: Validation | None, by: str) -> dict[str,
     }
     for name in ("residual", "error_estimate", "iterations", "passes"):
         data[name] = _plain(getattr(result, name))
+    readings = result.operator.readings(np.asarray(result._on_host.x))
+    data |= {k: _plain(v) for k, v in readings.items() if np.ndim(v) < result.x.ndim}  # no maps
     if validation is not None:
         scores = {name: _plain(getattr(validation, name)) for name in ("r", "error", "baseline_r")}
         frames = {"frames": validation.held_out.tolist()} if by == "frame" else {}

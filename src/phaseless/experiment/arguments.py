@@ -13,8 +13,8 @@ from phaseless.errors import InputError, choose
 from phaseless.experiment.settings import Settings
 from phaseless.experiment.values import converted, single
 
-_LENGTHS = """camera_distance camera_pixel defocus distances focus_distance height offset pitch
-    pixel_size positions receive_positions scene slices step transmit_positions"""
+_LENGTHS = """blur camera_distance camera_pixel defocus distances diversity focus_distance height
+    offset pitch pixel_size positions receive_positions scene slices step transmit_positions"""
 DIMENSIONS = dict.fromkeys(_LENGTHS.split(), "length")
 DIMENSIONS |= {"wavelength": "wavelength", "rotation": "angle", "frequencies": "frequency"}
 DIMENSIONS |= {"angle": "angle", "semi_angle": "angle"}

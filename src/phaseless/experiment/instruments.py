@@ -12,7 +12,7 @@ from phaseless import operators
 from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
 from phaseless.experiment.units import UNITS, symbol
-from phaseless.instruments.optics import defocus_phase, finite, frame_shape, frequencies, positive
+from phaseless.instruments.optics import finite, frame_shape, positive
 from phaseless.instruments.parallax import turn
 
 
@@ -49,23 +49,6 @@ def from_phases(A: Any, phases: str | float | None = None) -> Any:
         return np.exp(1j * choose("unit of phases", symbol(phases), UNITS["angle"]) * angles)
     positive(phases=float(phases))
     return np.exp(2j * np.pi / float(phases) * angles)
-
-
-def point_spread(
-    shape: Shape,
-    distances: ArrayLike,
-    wavelength: float,
-    pixel_size: float,
-    na: float,
-    refractive_index: float = 1,
-) -> operators.Operator:
-    """From a microscope's pupil to the pictures of a point, mid-frame, through focus."""
-    positive(wavelength=wavelength, pixel_size=pixel_size, na=na, refractive_index=refractive_index)
-    grid = frequencies(frame_shape(shape), pixel_size, centred=True)
-    depths = finite(distances, "distances", (None,)).real[:, None, None]
-    inside = wavelength / refractive_index
-    waves = np.exp(1j * depths * (2 * np.pi / inside + defocus_phase(grid, inside)))
-    return operators.CodedDiffraction((np.hypot(*grid) <= na / wavelength) * waves, centered=True)
 
 
 def far_field_scan(
@@ -165,7 +148,7 @@ KINDS = {
     "coded-diffraction": Kind(coded_diffraction, "masks"),
     "convolution": Kind(operators.Convolution, "kernels"),
     "multiplane": Kind(operators.Multiplane, "distances", "pixel_size"),
-    "point-spread": Kind(point_spread, "distances", "pixel_size"),
+    "point-spread": Kind(operators.PointSpread, "distances", "pixel_size"),
     "fourier-ptychography": Kind(operators.FourierPtychography, "illumination", "pixel_size"),
     "ptychography": Kind(far_field_scan, "positions", "camera_pixel"),
     "near-field-ptychography": Kind(near_field_scan, "positions", "camera_pixel"),

@@ -57,9 +57,9 @@ def _cell(A: Any, rng: Random) -> Array:
 
 
 def _aberration(A: Any, rng: Random) -> Array:
-    rows, columns = (np.indices(A.input_shape) - 32) / 14
+    rows, columns = (2 * np.indices(A.input_shape) + 1) / A.input_shape[0] - 1
     coma = (3 * (rows**2 + columns**2) - 2) * rows
-    return (A.masks[0] != 0) * np.exp(1j * (rows * columns + 0.4 * coma))
+    return (A.transmission(len(rows)) > 0) * np.exp(1j * (rows * columns + 0.4 * coma))
 
 
 def _speckle(rng: Random) -> Array:

@@ -59,6 +59,7 @@ def record(result: Result) -> Record:
     arrays |= {f"noise_{f.name}": getattr(result.noise, f.name) for f in fields(result.noise)}
     arrays |= {f"instrument_{k}": v for k, v in operator.parameters.items()}
     arrays |= {f"instrument_{k}": v for k, v in operator.setup.items()}
+    arrays |= {f"instrument_{k}": v for k, v in operator.readings(arrays["x"]).items()}
     for name, change in solutions.calibration.items():
         arrays |= {f"calibration_{name}_{k}": v for k, v in change._asdict().items()}
     band = solutions.passband

@@ -134,6 +134,10 @@ class Model(ABC):
         """Yield the trivial ambiguities of x: of each kind, the one that is closest to `near`."""
         yield x
 
+    def readings(self, x: Array) -> dict[str, Array]:
+        """Return what a user reads off x, by name, to be saved with it."""
+        return {}
+
     def frames_alike(self) -> Array | None:
         """Flag the frames that are about equally bright, whatever x is."""
         return None

@@ -8,6 +8,7 @@ from phaseless.arrays import Array
 from phaseless.jobs.batches import solve_parts
 from phaseless.jobs.job import Job
 from phaseless.jobs.solutions import Hypothesis, Solutions
+from phaseless.operators import PointSpread
 from phaseless.runtime.threads import thread_count
 from phaseless.strategy.candidate import Candidate, Effort
 from phaseless.strategy.choice import choose_hypothesis, richer_hypotheses, simplest_hypothesis
@@ -23,6 +24,11 @@ _SECOND_LOOKS = 3  # at parts that are unlike the pilots; more would cost as muc
 
 
 def solve_automatically(job: Job) -> Solutions:
+    if isinstance(job.operator, PointSpread):
+        from phaseless.strategy import wavefronts  # it loads much of SciPy
+
+        if wavefronts.is_plain(job):
+            return wavefronts.solve_wavefronts(job)
     count, hypothesis = job.measurements.systems, simplest_hypothesis(job)
     kept, spent = job.journal and job.journal.latest_hypothesis(), None
     if job.operator.matrices is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.microscope_rig import Holograms, Leds, contrast_error
-from phaseless import InputError, Status, load_result, relative_error, simulate, solve
+from phaseless import InputError, Status, load_result, priors, relative_error, simulate, solve
 from phaseless.methods import AltMin
 from phaseless.operators import FourierPtychography, Multiplane
 
@@ -49,6 +49,18 @@ def test_the_instrument_as_found_serves_the_next_solve():
 def test_parameters_that_trade_with_x_do_no_harm():
     rig, names = Leds(flicker=0.05), ["pupil", "gains", "shifts", "illumination", "backgrounds"]
     assert solved(rig, refine=names)[1] < 1.1 * solved(rig, refine=())[1]
+
+
+@unfinished
+def test_outliers_priors_and_a_stop_keep_the_calibrated_picture(rng):
+    rig = Leds(flaws=1)
+    struck = rig.y + 1e5 * (rng.random(rig.y.shape) < 0.002)
+    assert solved(rig, struck, noise="outliers")[1] < 0.2
+    result, error = solved(rig, prior=priors.Bounds(0, 140), noise="poisson")
+    assert error < 0.2 and abs(result.x).max() < 140.01
+    result, error = solved(rig, max_iter=45)
+    assert error < 0.3 and result.status is Status.MAX_ITER
+    assert solved(Holograms(48, drift=1), prior=priors.Bounds(0, 80))[1] < 0.3
 
 
 def test_noise_outside_a_given_pupil_is_no_light(rng):

@@ -222,7 +222,7 @@ class FourierPtychography(LedOptics):
     def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
         """The pupil has a mean square of 1."""
         model, fixed = super().fix_gauge(x, names)
-        if "pupil" in names:
+        if "pupil" in names and "scale" not in names:
             scale = np.sqrt(abs2(self.parameters["pupil"][self.aperture]).mean())
             model, fixed = model.replace(pupil=self.parameters["pupil"] / scale), fixed * scale
         if self.surround is not None:

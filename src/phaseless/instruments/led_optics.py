@@ -97,7 +97,7 @@ class LedOptics(Microscope):
 
     @property
     def setup(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("background", "surround", "beam_curvature")}
+        return super().setup | {"surround": self.surround, "beam_curvature": self.beam_curvature}
 
     def widened(self) -> Self:
         from scipy.fft import next_fast_len

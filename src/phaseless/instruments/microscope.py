@@ -207,6 +207,10 @@ class Microscope(Instrument):
     def intensity(self, x: ArrayLike, reference: ArrayLike = 0) -> Array:
         return super().intensity(x, reference) + (0 if self.background is None else self.background)
 
+    @property
+    def setup(self) -> dict[str, Any]:
+        return {"background": self.background}
+
     def replace(self, in_use: Array | None = None, **parameters: Any) -> Self:
         setup = {name: parameters.pop(name) for name in self.setup if name in parameters}
         twin = super().replace(in_use, **parameters)

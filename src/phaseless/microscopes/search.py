@@ -1,7 +1,7 @@
 """A microscope's x, its calibration and the weight of its prior, each chosen on held-out tiles."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice, takewhile
 
 import numpy as np
@@ -12,6 +12,7 @@ from phaseless.instruments.microscope import Microscope
 from phaseless.microscopes.descent import EXACT, Descent
 from phaseless.microscopes.evidence import Residuals
 from phaseless.microscopes.objective import Estimate, Objective, knobs_of, sweep
+from phaseless.priors.base import Prior, converged
 
 _PART, _ROUND = 8, 12  # steps: on the frames that come first, and on all
 _FIRST_NOISE = 0.02  # of the brightest frame's root; the first misfit is no measure of the noise
@@ -23,6 +24,7 @@ _RAMP = 0.25  # turns of phase across the frame, which are more than a specimen'
 _AT_REST = 0.1  # of the contrast, by which x may still move in the last round
 _MAY_BE_EXACT = 0.01  # of the brightest frame's root: the prior alone leaves no larger misfit
 _TRIES = 2  # other starts, of which one must gain before more are tried
+_OUTLIER = 3  # times the misfit that a tenth of a frame exceeds, which is five standard deviations
 _TURNS = 3  # of testing a tier's freedoms, each of which may uncover the need for another
 _RUNGS, _STRIDE = 4, 2.5  # on the ladder of the prior's strength
 _NEGLIGIBLE = 1e-3  # of the brightest frame's root: so small an effect was only slow descent
@@ -213,10 +215,27 @@ class Search(Descent):
                 at, self.free = without, self.free - names
         return at
 
-    def finished(self, at: Estimate) -> Estimate:
-        """Take the held-out tiles in."""
+    def without_outliers(self, at: Estimate) -> Estimate:
+        """Leave out the pixels that miss by far more than the rest of their frame."""
+        whole = self.data
+        for _ in range(_TURNS):
+            miss = abs(Residuals.of(at, whole).miss).reshape(whole.weight.shape)
+            kept = miss < _OUTLIER * np.quantile(miss, 0.9, axis=1, keepdims=True) + EXACT
+            self.data = replace(whole, weight=whole.weight * kept, held=whole.held * kept)
+            at = self.round(self.trusting(self.judged(at)), _ROUND)
+        return at
+
+    def finished(self, at: Estimate, priors: Collection[Prior] = ()) -> Estimate:
+        """Take the held-out tiles in. The user's own `priors` act between short rounds."""
         noise, self.data = self.noise(at), self.data.whole()
-        return self.round(self.levelled(at), _ROUND, noise)
+        at = self.round(self.levelled(at), _ROUND, noise)
+        maps = [prior.proximal_map(at.x.shape, self.data.unit**0.5) for prior in priors]
+        for turn in range(_TURNS * bool(priors)):
+            at = self.round(at, _PART // 2, noise) if turn else at
+            for prior, prox in zip(priors, maps, strict=True):
+                x = converged(prior, prox, at.x, prior.weight or noise)
+                at = at._replace(x=x.astype(np.complex64))
+        return at
 
 
 def _widened(at: Estimate) -> Estimate:

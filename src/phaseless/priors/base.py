@@ -13,6 +13,8 @@ from phaseless.errors import InputError
 Prox: TypeAlias = Callable[[Array, float], Array]
 """From a picture of unit mean square, and the size of the noise in it, to a cleaner one."""
 
+_CALLS = 10  # of an iterative proximal map, each of which goes on from the last
+
 
 class Prior:
     """What is known of x, by its proximal map. A subclass writes `prox`."""
@@ -54,3 +56,8 @@ def check_weight(weight: float | None) -> None:
             f"weight is {weight!r}, but must be a positive share of the size of x, such as 0.02. "
             "None chooses it."
         )
+
+
+def converged(prior: Prior, prox: Prox, x: Array, step: float) -> Array:
+    """Return a prior's proximal map of x, after as many calls as it needs."""
+    return [prox(x.copy(), step) for _ in range(_CALLS**prior.is_iterative)][-1]

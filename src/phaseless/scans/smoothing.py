@@ -4,10 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phaseless.priors import Prior
+from phaseless.priors.base import Prior, converged
 from phaseless.scans.steps import Estimate
-
-_CALLS = 10  # of an iterative proximal map, each of which goes on from the last
 
 
 @dataclass(frozen=True)
@@ -28,5 +26,5 @@ class Smoothing:
             for prior in self.priors:
                 prox = prior.proximal_map(picture.shape, self.scale)
                 step = pace * max(weight, prior.weight or 0) * float(np.median(abs(picture)))
-                picture[:] = [prox(picture, step) for _ in range(_CALLS**prior.is_iterative)][-1]
+                picture[:] = converged(prior, prox, picture, step)
         return at._replace(x=slices.reshape(1, -1))

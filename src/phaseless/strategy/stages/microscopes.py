@@ -12,6 +12,7 @@ from phaseless.data.counts import count_size
 from phaseless.diagnostics.baseline import contrast
 from phaseless.errors import InputError
 from phaseless.instruments.microscope import Microscope
+from phaseless.likelihoods.deviance import Poisson
 from phaseless.methods import EPRY
 from phaseless.microscopes.evidence import Residuals, error_from_noise, power
 from phaseless.microscopes.frames import Frames
@@ -47,12 +48,15 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     search = Search(data, problem.counters, problem.stepped, named)
     at, apart = _searched(candidate, problem, search, stated.tiers * job.calibrates)
     as_stated = at.model.input_shape == stated.input_shape
+    # The other stages know nothing of a margin, so they take over only where there is none.
+    priors = [prior for prior in job.knowledge.regularisers if prior != TotalVariation()]
+    at = search.without_outliers(at) if job.assumed.noise.outliers else at
     exact = search.exactly(at) if as_stated and np.count_nonzero(stated.in_use) > _FEW else None
     if exact is not None:
         at = search.pruned(exact, stated)
     else:
-        noise, residuals = search.noise(at), Residuals.of(at, data)
-        at = search.finished(at)
+        noise, residuals = search.noise(at), Residuals.of(at, search.data)
+        at = search.finished(at, () if as_stated else priors)
         at = at._replace(model=at.model.with_beam_of(at.x)) if job.calibrates else at
     model, x = problem.found(at)
     if job.measurements.layout.batch and "surround" in model.setup:  # each system has its own
@@ -69,14 +73,14 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
         chunk = less(chunk, glow.reshape(1, -1))
     job = replace(job, refine=refine, gains=gains)
     candidate = replace(candidate, job=job, chunk=chunk).with_model(model, guess=x)
-    if exact is not None or job.knowledge.regularisers not in ((), (TotalVariation(),)):
+    if exact is not None or (priors and as_stated):
         return candidate
     candidate = after_rounds(candidate, x, 0, True)
-    if job.assumed.noise.outliers or job.assumed.likelihood is not None:
-        return candidate  # the descent fits the noise that the user has stated
+    if as_stated and not isinstance(job.assumed.likelihood, Poisson | None):
+        return candidate  # the descent fits the user's own likelihood
     predicted = power(at).reshape(1, -1) * data.unit
     candidate = as_fitted(candidate, x, count_size(candidate.chunk.y), predicted)
-    return _judged(candidate, search, residuals, noise)
+    return candidate if candidate.cut_short else _judged(candidate, search, residuals, noise)
 
 
 def run_published(method: EPRY, candidate: Candidate) -> tuple[Candidate, Array]:

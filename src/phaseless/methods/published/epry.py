@@ -32,6 +32,7 @@ class EPRY(Method):
 
         `excess` gives the part of a frame's field that lies beyond the measured amplitudes.
         """
+        core: Any
         core, fourier = model.in_own_basis()
         assert fourier is not None
         z, pupil = fourier.forward(x.reshape(1, -1)), model.parameters["pupil"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from phaseless.arrays import TINY, Array, norms
 from phaseless.conditioning import Prepared
+from phaseless.conditioning.scaling import in_pixel_units
 from phaseless.conditioning.subspace import on_support
 from phaseless.data.measurements import Chunk
 from phaseless.likelihoods.noise_law import Estimate as AtFit
@@ -132,7 +133,9 @@ def as_fitted(
     """Read the noise from the residuals of x, and leave x as it is."""
     job = candidate.job
     alone = replace(candidate, job=replace(job, refine=()))
-    problem = alone.pose() if job.operator.is_linear else alone.pose_jointly(x)
+    # Pixels keep what a prior has found beyond the frequencies that the frames pass.
+    pixels = None if predicted is None else in_pixel_units(job.operator, even_rows=False)
+    problem = alone.pose(pixels) if job.operator.is_linear else alone.pose_jointly(x)
     at = AtFit(z := problem.to_z(x), np.zeros(1), np.zeros(problem.y.shape, bool))
     rows = 1 if problem.A.rows is None else problem.A.rows**2
     power = problem.power(z) if predicted is None else predicted * (rows / problem.unit)

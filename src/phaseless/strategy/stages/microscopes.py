@@ -80,6 +80,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
         return candidate  # the descent fits the user's own likelihood
     predicted = power(at).reshape(1, -1) * data.unit
     candidate = as_fitted(candidate, x, count_size(candidate.chunk.y), predicted)
+    candidate = replace(candidate, sensed=candidate.prepared.preconditioned(False, 1))
     return candidate if candidate.cut_short else _judged(candidate, search, residuals, noise)
 
 

@@ -61,3 +61,11 @@ def spectral_error(x, wanted, window, hop):
     """Return the spectral convergence, in dB."""
     miss = magnitudes(x, window, hop) - wanted
     return 20 * np.log10(np.linalg.norm(miss) / np.linalg.norm(wanted))
+
+
+def through_mel(amplitudes, bands=80):
+    """Return amplitudes that were summed into mel bands, and spread back by least squares."""
+    mels = np.log1p(np.linspace(0, RATE / 2, amplitudes.shape[1]) / 700)
+    centres = np.linspace(0, mels[-1], bands + 2)
+    filters = np.maximum(1 - abs(mels[:, None] - centres[1:-1]) / centres[1], 0)
+    return np.maximum(amplitudes @ filters @ np.linalg.pinv(filters), 0)

@@ -12,7 +12,7 @@ from phaseless.arrays import Array, abs2, floating, is_single, namespace, zeros
 from phaseless.runtime.devices import held
 from phaseless.runtime.threads import for_each, split
 
-_BLOCK = 1 << 16  # samples of the frames that are transformed together, and stay in cache
+_BLOCK = 1 << 17  # samples of the frames that are transformed together, and stay in cache
 _THREADS_FROM = 4  # blocks, which outweigh handing them to another core
 _DARK = 1e-12  # of the most light on a sample: with less, no window sees it
 

@@ -126,6 +126,11 @@ class ShortTimeFourier(Operator):
         waves = waves[..., : len(self.window)] * cast(held(self.window, u), dtype_of(u))
         out += self.framing.gather(waves)
 
+    def compact(self, vectors: int) -> tuple[Operator, Array]:
+        twin = self.replace()
+        twin.dtype = np.dtype(np.complex64)
+        return twin, np.ones(1)
+
     @cached_property
     def row_energy(self) -> Array:
         """One value for all: frames that reach past the signal's ends should not be scaled up."""

@@ -19,20 +19,22 @@ from phaseless.problems.linear import Problem
 
 class Pace(NamedTuple):
     friction: float  # one less the momentum
-    gain: float  # of the dual field; with much more than `friction`, a run heats up without end
+    gain: float  # of the dual field; with more than `friction` and `leak`, a run heats up
     leak: float  # of the dual field
 
 
 # From the first step of a run to its last, as tuned on synthetic speech and music.
-BRISK = Pace(0.03, 0.1, 0.015), Pace(0.08, 0.02, 0.02)
+BRISK = Pace(0.013, 0.1, 0.022), Pace(0.05, 0.014, 0.03)
 """The best fit in some hundred steps."""
+GENTLE = Pace(0.03, 0.05, 0.045), Pace(0.07, 0.006, 0.035)
+"""The best fit in under a hundred, from a good one."""
 HEAVY = Pace(0.01, 0.012, 0.002), Pace(0.05, 0.04, 0.005)
 """Turns the loud partials against each other, in some thousand steps."""
 SHARP = Pace(0.4, 0.4, 0.001), Pace(0.4, 0.4, 0.001)
 """Clears the last small defects."""
 _REST, _RESTING = Pace(0.12, 0.002, 0.2), 0.1  # and its share of a run
 _MOST_REST = 100  # steps
-_OVERSHOOT = 1.1
+_OVERSHOOT = 1.25  # of each projection; with momentum, 4/3 would diverge
 
 
 @dataclass

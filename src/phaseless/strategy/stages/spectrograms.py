@@ -10,7 +10,7 @@ from phaseless.instruments.short_time_fourier import ShortTimeFourier
 from phaseless.likelihoods.fit import Fit
 from phaseless.methods.rounds import CLOSE
 from phaseless.runtime.threads import cores
-from phaseless.spectrograms.reflections import BRISK, HEAVY, SHARP
+from phaseless.spectrograms.reflections import BRISK, GENTLE, HEAVY, SHARP
 from phaseless.spectrograms.search import End, Search
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.stages.instruments import after_rounds, frames_of
@@ -19,7 +19,7 @@ from phaseless.strategy.thresholds import NEAR, UNRELATED
 # A move is a run of reflections on the best x so far, or a new start that slides along the signal.
 # Each has its cost in passes. Short windows leave walls between parts of opposite sign, which only
 # a new start avoids. Under long ones, the phase can turn its way around a wall.
-_FIRST, _SLIDE = (BRISK, 100), (None, 900)
+_FIRST, _SLIDE = (GENTLE, 80), (None, 900)
 _BRISK, _HEAVY, _SHARP = (BRISK, 400), (HEAVY, 3000), (SHARP, 1000)
 _SHORT = 512  # samples of a window
 _SHORT_MOVES = _SLIDE, _SLIDE, _BRISK, _SLIDE, _SHARP, _SLIDE, _SLIDE, _HEAVY, *[_SHARP, _SLIDE] * 3

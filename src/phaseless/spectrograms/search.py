@@ -1,6 +1,6 @@
 """One search for a real signal: a start, then ever longer runs of reflections, each polished."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from phaseless.arrays import Array
 from phaseless.instruments.framing import Transform
 from phaseless.methods import LBFGS
-from phaseless.methods.descent import descend
+from phaseless.methods.descent import Descent, descend
 from phaseless.methods.loop import iterate
 from phaseless.methods.preconditioners import Preconditioner
 from phaseless.methods.published.griffin_lim import Amplitudes, spectrogram_of
@@ -23,15 +23,18 @@ from phaseless.spectrograms.twists import twists
 _BANDS, _BAND_PASSES = (8, 4, 2), 50
 _FEWEST_BINS, _LOUD = 32, 0.5  # of a band that is worth a run; and its share of the energy
 _SEAM = 2  # bins at the top of a band, which feel its false mirror image
-_ROUGH = 1e-3
 _POLISHES = 20, 40, 80, 160, 320  # steps
+_REFIT = 40  # steps, in which the twists come to rest
+_SLACK = 1e-6  # of the loss: a slow twist hardly shows in it
+_SOFT = 100  # times the residual: the error that a twist can hide
+_LOOSEST = 1e-5  # a looser fit may have a wall in a quiet place, whatever `tol` allows
+_PEAKED = 0.2  # a median of this share of the root mean square; Gaussian noise has 0.67
 _PAYS = 0.7  # of the residual before a round of them: a local minimum gains far less
 
 
 class End(NamedTuple):
     x: Array  # (1, samples), in the user's units
     residual: float
-    moved: float = 0  # in the last round of descent
     error: float = 0  # that the residual leaves along the softest direction which descent has met
 
 
@@ -70,6 +73,11 @@ class Search:
         scale = self._units[1] * np.sqrt(self.plain.unit[0] / self.white.unit[0])
         return twists(self._units[0], self.white, self._filled * scale)
 
+    @property
+    def has_partials(self) -> bool:
+        """Whether a few loud bins hold the energy, as those of noise do not."""
+        return bool(np.median(self._filled) < _PEAKED * np.sqrt(np.mean(self._filled**2)))
+
     def start(self, rng: np.random.Generator | None = None) -> End:
         """Take the phase from its gradient, or at random, and improve it from the low bands up."""
         whole, filled, counters = self._units[0], self._filled, self.plain.counters
@@ -101,22 +109,56 @@ class Search:
 
     def polished(self, end: End) -> End:
         """Descend in ever longer rounds, while they pay."""
-        problem, goal = self.white, np.full(1, self.tol / 10)
+        problem, softness = self.white, 0.0
         for steps in _POLISHES:
             if problem.counters.budget.iterations_left <= 0:
                 break
-            method = LBFGS(memory=10, slack=1e-4, preconditioner=self._twists)
-            z, residual = problem.to_z(end.x), np.full(1, end.residual)
-            descent = descend(problem, z, goal, steps, lambda *_, own=method: own, residual)
-            x, earlier = problem.to_x(descent.z), end
-            error = descent.residual[0] * np.sqrt(problem.m * descent.softness[0])
-            end = End(x, descent.residual[0], movement(problem, x, earlier.x), error)
-            if descent.finished[0] or end.residual > _PAYS * earlier.residual:
+            descent, earlier = self._descent(problem, end, steps), end.residual
+            softness, residual = max(softness, descent.softness[0]), descent.residual[0]
+            end = End(problem.to_x(descent.z), residual, residual * np.sqrt(problem.m * softness))
+            if descent.finished[0] or residual > _PAYS * earlier:
                 break
         return end
 
+    def unwound(self, end: End) -> End:
+        """Shift x by a sample at a time, while that pays.
+
+        The phase may twist by half turns from one end of the band to the other, and a real signal
+        cannot let them out. A shift does.
+        """
+        for shift in (1, -1):
+            while not self.is_exact(end):
+                other = self.polished(self.at(np.roll(end.x, shift)))
+                if other.residual > _PAYS * end.residual:
+                    break
+                end = other
+        return end
+
+    def scatter(self, end: End, rng: np.random.Generator) -> float:
+        """Return how far x moves under other noise, which is its own misfit with random signs."""
+        problem = self.white
+        miss = problem.miss(problem.to_z(end.x), precise=True)
+        absorbed = np.sqrt(problem.used / np.maximum(problem.used - problem.unknowns, 1))
+        noise = absorbed * miss * rng.choice([-1, 1], miss.shape)
+        y = problem.masked((problem.amplitudes + miss + noise) ** 2)
+        other = replace(problem, y=y, counters=problem.counters.aside())
+        return movement(problem, problem.to_x(self._descent(other, end, _REFIT).z), end.x)
+
     def is_exact(self, end: End) -> bool:
-        return end.residual < min(self.tol, _ROUGH)
+        return end.residual < min(self.tol, _LOOSEST)
+
+    def is_patchy(self, end: End) -> bool:
+        """Tell whether the misfit lies in a few places, as that of noise does not."""
+        problem = self.white
+        root, miss = problem.amplitudes[0], abs(problem.miss(problem.to_z(end.x))[0])
+        loud = root >= np.median(root[root > 0])
+        forms = miss[loud], miss[loud] / root[loud]  # noise is even, or grows with the signal
+        return all(np.median(form) < _PEAKED * np.sqrt(np.mean(form**2)) for form in forms)
+
+    def _descent(self, problem: Problem, end: End, steps: int) -> Descent:
+        method = LBFGS(memory=10, slack=_SLACK, preconditioner=self._twists)
+        z, goal = problem.to_z(end.x), np.full(1, self.tol / _SOFT)
+        return descend(problem, z, goal, steps, lambda *stage: method, np.full(1, end.residual))
 
     def _end(self, z: Array) -> End:
         return End(self.plain.to_x(z), self.plain.residual(z)[0])

@@ -22,14 +22,13 @@ from phaseless.strategy.thresholds import NEAR, UNRELATED
 _FIRST, _SLIDE = (GENTLE, 80), (None, 900)
 _BRISK, _HEAVY, _SHARP = (BRISK, 400), (HEAVY, 3000), (SHARP, 1000)
 _SHORT = 512  # samples of a window
-_SHORT_MOVES = _SLIDE, _SLIDE, _BRISK, _SLIDE, _SHARP, _SLIDE, _SLIDE, _HEAVY, *[_SHARP, _SLIDE] * 3
-_LONG_MOVES = _BRISK, _HEAVY, *[_SHARP] * 3, _SLIDE, _HEAVY, *[_SHARP] * 8, _SLIDE
+_SHORT_MOVES = _SLIDE, _SLIDE, _BRISK, _SLIDE, _SHARP, _SLIDE, _SLIDE, _HEAVY, *[_SHARP, _SLIDE] * 8
+_LONG_MOVES = _BRISK, _HEAVY, *[_SHARP] * 3, *[_SLIDE, _HEAVY, *[_SHARP] * 5] * 3
 
 # Passes times measurements. A search that still gains may take some ten seconds, and any search one.
 _PATIENT, _CHEAP = 1e9, 1e8
 _FEWEST_PASSES = 4500  # that a gaining search is allowed: a dozen times Griffin and Lim's usual run
-_DIFFERS = 1.15  # between residuals: where no signal fits, all searches end closer than this
-_PEAKED = 0.2  # a median misfit of this share of the root mean square; Gaussian noise has 0.67
+_GAINS, _ALIKE = 1.05, 1.15  # ratios of residuals: where no signal fits, searches end closer
 _LONG = 1 << 15  # measurements, from which the general retries would take minutes
 
 
@@ -61,62 +60,60 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
             best = own.polished(own.at(own.white.to_x(job.start(own.white, job.rng))))
         else:
             best = own.shaken(own.start(), *_FIRST)
+        first, latest, size, counters = best, best, own.white.m, own.white.counters
         others: list[End] = []  # the ends of the other starts
-        gaining = True
-        for paces, cost in _SHORT_MOVES if len(model.window) <= _SHORT else _LONG_MOVES:
+        moves = _SHORT_MOVES if len(model.window) <= _SHORT else _LONG_MOVES
+        for turn, (paces, cost) in enumerate(moves):
             if own.is_exact(best) or candidate.cut_short or _is_confirmed(own, best, others):
                 break
-            allowed = _CHEAP / own.white.m
-            if gaining or best.residual < CLOSE:
-                allowed = max(_PATIENT / own.white.m, _FEWEST_PASSES)
-            elif paces is not None:
+            # Where no signal fits, the first search gets about as far as any.
+            hopeful = best.residual < CLOSE or first.residual > _GAINS * best.residual or not turn
+            allowed = max(_PATIENT / size, _FEWEST_PASSES) if hopeful else _CHEAP / size
+            if counters.passes_so_far() + cost > allowed or (
+                paces is HEAVY and not own.has_partials
+            ):
                 continue
-            if own.white.counters.passes_so_far() + cost > allowed:
-                continue
-            if paces is None:
-                x, passes = model.start(*frames_of(candidate), True, job.rng)
-                own.white.counters.passes += passes
-                end = own.polished(own.at(x[None]))
-                best, other = sorted((best, end), key=lambda end: end.residual)
-                gaining = other.residual > _DIFFERS * best.residual
-                others.append(other)
+            if paces:
+                end = own.polished(own.shaken(latest, paces, cost))
+                end = latest = own.unwound(end) if paces is SHARP else end
             else:
-                end = own.polished(own.shaken(best, paces, cost))
-                gaining = best.residual > _DIFFERS * end.residual
-                best = min(best, end, key=lambda end: end.residual)
-    if not own.is_exact(best) and _is_confirmed(own, best, others):
-        return after_rounds(candidate, best.x, max(best.moved, _gap(best, others) / 2), True)
-    return _concluded(candidate, own, best)
+                x, passes = model.start(*frames_of(candidate), True, job.rng)
+                counters.passes += passes
+                end = own.polished(own.at(x[None]))
+                others.append(max(best, end, key=lambda end: end.residual))
+            if end.residual < best.residual:
+                best = latest = end
+        if own.is_exact(best) or not _is_confirmed(own, best, others):
+            return _concluded(candidate, own, best)
+        # Noise in the quiet bins pins a twist where the start has left it, until it is shaken.
+        freed = own.polished(own.shaken(best, *_BRISK))
+        doubt = max(_gap(best, others), float(relative_error(freed.x, best.x)))
+        best = min(best, freed, key=lambda end: end.residual)
+        error = max(own.scatter(best, job.rng), doubt)
+    return after_rounds(candidate, best.x, 0, True).noting("soft", error=error)
 
 
 def _gap(best: End, others: list[End]) -> float:
-    peers = [end.x for end in others if end.residual < _DIFFERS * best.residual]
+    peers = [end.x for end in others if end.residual < _ALIKE * best.residual]
     return min((float(relative_error(x, best.x)) for x in peers), default=UNRELATED)
 
 
 def _is_confirmed(own: Search, best: End, others: list[End]) -> bool:
     """Tell whether two starts have found one x, and have not merely tripped in the same place."""
-    if _gap(best, others) >= NEAR:
-        return False
-    problem = own.white
-    root, miss = problem.amplitudes[0], abs(problem.miss(problem.to_z(best.x))[0])
-    loud = root >= np.median(root[root > 0])
-    forms = miss[loud], miss[loud] / root[loud]  # noise is even, or in proportion to the signal
-    return any(np.median(form) > _PEAKED * np.sqrt(np.mean(form**2)) for form in forms)
+    return _gap(best, others) < NEAR and not own.is_patchy(best)
 
 
 def _concluded(candidate: Candidate, own: Search, end: End) -> Candidate:
-    """Hand an exact fit on. Any other stays as it is: a noise model would only spoil its sound."""
-    if own.is_exact(end):
-        return after_rounds(candidate, end.x, 0, True).noting("soft", error=end.error)
+    """Make a fit of an end as it is. Where it is not exact, a noise model would spoil its sound."""
     problem, residual, no = own.white, np.array([end.residual]), np.zeros(1, bool)
     z, freedom = problem.to_z(end.x), problem.used - problem.unknowns
-    fit = Fit.of_exact(z, residual, np.array([UNRELATED]), freedom, problem.m)
-    fit = replace(fit, exact=no, finished=no, score=np.log(residual))
-    found = after_rounds(candidate, end.x, 0, True)
+    fit = Fit.of_exact(z, residual, np.hypot(residual, end.error), freedom, problem.m)
+    found = replace(after_rounds(candidate, end.x, 0, True), may_retry=False, moved=None)
+    if own.is_exact(end):
+        return replace(found, fitted=(problem, fit))
+    fit = replace(fit, exact=no, finished=no, score=np.log(residual), error=np.array([UNRELATED]))
     remark = f"The spectrogram of x is off by {20 * np.log10(end.residual):.0f} dB."
-    found = replace(found, fitted=(problem, fit), may_retry=False, moved=None, remarks=(remark,))
-    return found.noting("waveform")
+    return replace(found, fitted=(problem, fit), remarks=(remark,)).noting("waveform")
 
 
 def is_long_and_unsearched(candidate: Candidate) -> bool:

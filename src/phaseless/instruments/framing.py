@@ -60,7 +60,7 @@ class Framing:
         """The adjoint of `pad`. It may overwrite its argument."""
         x = padded[..., self.signal]
         if self.pad_mode != "constant":
-            np.add.at(x, (..., self._copies[1]), padded[..., self._copies[0]])
+            np.add.at(x.T, self._copies[1], padded.T[self._copies[0]])
         return x
 
     def frames(self, padded: Array) -> Array:

@@ -1,8 +1,8 @@
 """Reflections with momentum, which shake a spectrogram's phase out of its local minima.
 
 Projections alone freeze vortices into the phase. Here, as in Douglas and Rachford's method, a dual
-field piles up what no signal can give, and pushes ever harder where the misfit lasts. Momentum turns
-the loud partials, which are heavy. Both fade toward the end of a run, so that it comes to rest.
+field piles up what no signal can give, and pushes ever harder where the misfit lasts. Momentum
+turns the loud partials, which are heavy. Both fade toward the end of a run, which comes to rest.
 """
 
 from dataclasses import dataclass
@@ -74,7 +74,7 @@ class Reflections(Method):
         nearest, misses = self.transform.edit((ahead + state.signal)[0], reflect)
         state.z, state.earlier = ahead + _OVERSHOOT * (nearest - ahead), state.z
         state.signal = (1 - leak) * (state.signal + gain * nearest)
-        state.rss = sum(misses) * self.scale**2
+        state.rss = np.sum(misses, axis=0) * self.scale**2
         if problem is not None:
             problem.counters.passes += 1
         return state

@@ -17,6 +17,7 @@ from phaseless.methods.rounds import movement
 from phaseless.problems.linear import Problem
 from phaseless.spectrograms.phase_gradient import integrated_phase
 from phaseless.spectrograms.reflections import BRISK, Pace, Reflections
+from phaseless.spectrograms.ties import looseness
 from phaseless.spectrograms.twists import twists
 
 # Sound has most of its energy at low frequencies, where a step on 1/k of the band costs 1/k.
@@ -144,8 +145,23 @@ class Search:
         other = replace(problem, y=y, counters=problem.counters.aside())
         return movement(problem, problem.to_x(self._descent(other, end, _REFIT).z), end.x)
 
+    def looseness(self, end: End) -> float:
+        """Return the error that x may owe to parts which only quiet bins hold in place."""
+        (transform, scale), z = self._units, self.plain.to_z(end.x)
+        found = abs(transform.forward(z[0, 0]))
+        miss = self.plain.masked(self.plain.miss(z, precise=True)) / scale
+        miss = miss.reshape(len(found), -1)[:, : transform.bins]
+        return looseness(found, miss)
+
+    @cached_property
+    def has_pause(self) -> bool:
+        """Whether a frame of digital silence lies between two others."""
+        most = self._amplitudes.least if self._amplitudes.most is None else self._amplitudes.most
+        return not np.trim_zeros(most[0].any(axis=1)).all()
+
     def is_exact(self, end: End) -> bool:
-        return end.residual < min(self.tol, _LOOSEST)
+        """Across a pause no closer fit would settle x, so none is sought."""
+        return end.residual < (_LOOSEST if self.has_pause else min(self.tol, _LOOSEST))
 
     def is_patchy(self, end: End) -> bool:
         """Tell whether the misfit lies in a few places, as that of noise does not."""
@@ -157,7 +173,7 @@ class Search:
 
     def _descent(self, problem: Problem, end: End, steps: int) -> Descent:
         method = LBFGS(memory=10, slack=_SLACK, preconditioner=self._twists)
-        z, goal = problem.to_z(end.x), np.full(1, self.tol / _SOFT)
+        z, goal = problem.to_z(end.x), np.full(1, min(self.tol, _LOOSEST) / _SOFT)
         return descend(problem, z, goal, steps, lambda *stage: method, np.full(1, end.residual))
 
     def _end(self, z: Array) -> End:

@@ -22,19 +22,21 @@ _DAMPING, _FLOOR = 1e-7, 1e-14  # of a bin's own energy and of the mean: they ho
 
 def twists(transform: Transform, problem: Problem, amplitudes: Array) -> Preconditioner:
     """Return the preconditioner for one real signal, whose spectra have about these amplitudes."""
-    frames, bins = transform.framing.width / transform.framing.hop, transform.n_fft
-    bins /= transform.framing.width
+    framing = transform.framing
+    frames, bins = framing.width / framing.hop, transform.n_fft / framing.width
     patches = _patches(amplitudes, (round(_TILE[0] * frames), round(_TILE[1] * bins)))
     relax, columns = _factorised(amplitudes.astype(float), patches), problem.A.columns
-    gain = _GAIN / np.sqrt(frames * bins / 4)
+    gain = _GAIN / np.sqrt(frames * bins / 4)  # on a finer grid, more links share a twist
 
     def signal(z: Array) -> Array:
         return columns.expand(download(z).astype(np.float32))[0, 0]
 
     def at(z: Array, rss: Array) -> Callable[[Array], Array]:
         spectra = transform.forward(signal(z))
+        problem.counters.passes += 0.5
 
         def apply(direction: Array) -> Array:
+            problem.counters.passes += 1
             torque = (spectra.conj() * transform.forward(signal(direction))).imag
             angles = (gain * relax(np.bincount(patches.ravel(), torque.ravel()))).astype(np.float32)
             twist = columns.reduce(transform.inverse(1j * angles[patches] * spectra))

@@ -36,7 +36,7 @@ class Amplitudes:
         return Amplitudes(self.least[index], None if self.most is None else self.most[index])
 
     def impose(self, spectra: Array, frames: slice) -> Array:
-        """Give some frames' spectra these amplitudes, in place, and return each system's Σ misfit²."""
+        """Give some frames' spectra these amplitudes, in place. Return each system's Σ misfit²."""
         found, wanted = abs(spectra), self.least[:, frames]
         if self.most is not None:
             wanted = np.clip(found, wanted, self.most[:, frames])

@@ -1,6 +1,7 @@
 """For a real signal behind its spectrogram: which searches to try, and what their ends prove."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -8,38 +9,39 @@ from phaseless.arrays import Array
 from phaseless.data.alignment import relative_error
 from phaseless.instruments.short_time_fourier import ShortTimeFourier
 from phaseless.likelihoods.fit import Fit
+from phaseless.methods.published.griffin_lim import GriffinLim
 from phaseless.methods.rounds import CLOSE
+from phaseless.problems.linear import Problem
 from phaseless.runtime.threads import cores
 from phaseless.spectrograms.reflections import BRISK, GENTLE, HEAVY, SHARP
 from phaseless.spectrograms.search import End, Search
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.stages.instruments import after_rounds, frames_of
-from phaseless.strategy.thresholds import NEAR, UNRELATED
+from phaseless.strategy.thresholds import NEAR, ROUGH, SURE, UNRELATED
 
-# A move is a run of reflections on the best x so far, or a new start that slides along the signal.
-# Each has its cost in passes. Short windows leave walls between parts of opposite sign, which only
-# a new start avoids. Under long ones, the phase can turn its way around a wall.
+# A move is a run of reflections, or a new start that slides along the signal, with its passes.
+# Short windows leave walls between parts of opposite sign, which a new start avoids. Under long
+# ones, the phase can turn its way around a wall.
 _FIRST, _SLIDE = (GENTLE, 80), (None, 900)
 _BRISK, _HEAVY, _SHARP = (BRISK, 400), (HEAVY, 3000), (SHARP, 1000)
 _SHORT = 512  # samples of a window
-_SHORT_MOVES = _SLIDE, _SLIDE, _BRISK, _SLIDE, _SHARP, _SLIDE, _SLIDE, _HEAVY, *[_SHARP, _SLIDE] * 8
-_LONG_MOVES = _BRISK, _HEAVY, *[_SHARP] * 3, *[_SLIDE, _HEAVY, *[_SHARP] * 5] * 3
+_SHORT_MOVES = [_SLIDE, _SLIDE, _BRISK, _SLIDE, _SHARP, _SLIDE, _HEAVY, *[_SLIDE, _SHARP] * 8]
+_LONG_MOVES = [_BRISK, _HEAVY, *[_SHARP] * 6, *[_SLIDE, _HEAVY, *[_SHARP] * 4] * 2]
 
-# Passes times measurements. A search that still gains may take some ten seconds, and any search one.
+# Passes times measurements: some ten seconds while there is hope of an exact fit, and one if not.
 _PATIENT, _CHEAP = 1e9, 1e8
-_FEWEST_PASSES = 4500  # that a gaining search is allowed: a dozen times Griffin and Lim's usual run
-_GAINS, _ALIKE = 1.05, 1.15  # ratios of residuals: where no signal fits, searches end closer
+_FEWEST_PASSES = 4500  # with hope, however long the signal: the time of 1,500 steps of librosa's
+_GAINS = 1.05  # times the best residual: where no signal fits, the first search ends closer
+_ALIKE = 1.15  # times the best residual: the end of another start is then a second opinion
+_FAINT = 1e-6  # a smaller residual may be the rounding of single precision, which is patchy too
 _LONG = 1 << 15  # measurements, from which the general retries would take minutes
+_by_residual = attrgetter("residual")
 
 
 def _is_plain(candidate: Candidate) -> bool:
-    job, model = candidate.job, candidate.job.operator
-    if (
-        not isinstance(model, ShortTimeFourier)
-        or not model.transform(candidate.hypothesis.real).real
-    ):
-        return False
-    return job.knowledge.is_empty and job.domain != "nonnegative"
+    job, model, real = candidate.job, candidate.job.operator, candidate.hypothesis.real
+    is_real = isinstance(model, ShortTimeFourier) and model.transform(real).real
+    return is_real and job.knowledge.is_empty and job.domain != "nonnegative"
 
 
 def is_a_sound(candidate: Candidate) -> bool:
@@ -53,44 +55,50 @@ def _posed(candidate: Candidate) -> Search:
 
 def search(candidate: Candidate, systems: Array) -> Candidate:
     """Search until a fit is exact, two starts agree, or more work is not worth its time."""
-    job, own = candidate.job, _posed(candidate)
-    model: ShortTimeFourier = job.operator  # type: ignore[assignment]
+    own = _posed(candidate)
     with cores():
-        if job.start_is_given:
-            best = own.polished(own.at(own.white.to_x(job.start(own.white, job.rng))))
-        else:
-            best = own.shaken(own.start(), *_FIRST)
-        first, latest, size, counters = best, best, own.white.m, own.white.counters
-        others: list[End] = []  # the ends of the other starts
-        moves = _SHORT_MOVES if len(model.window) <= _SHORT else _LONG_MOVES
-        for turn, (paces, cost) in enumerate(moves):
-            if own.is_exact(best) or candidate.cut_short or _is_confirmed(own, best, others):
-                break
-            # Where no signal fits, the first search gets about as far as any.
-            hopeful = best.residual < CLOSE or first.residual > _GAINS * best.residual or not turn
-            allowed = max(_PATIENT / size, _FEWEST_PASSES) if hopeful else _CHEAP / size
-            if counters.passes_so_far() + cost > allowed or (
-                paces is HEAVY and not own.has_partials
-            ):
-                continue
-            if paces:
-                end = own.polished(own.shaken(latest, paces, cost))
-                end = latest = own.unwound(end) if paces is SHARP else end
-            else:
-                x, passes = model.start(*frames_of(candidate), True, job.rng)
-                counters.passes += passes
-                end = own.polished(own.at(x[None]))
-                others.append(max(best, end, key=lambda end: end.residual))
-            if end.residual < best.residual:
-                best = latest = end
-        if own.is_exact(best) or not _is_confirmed(own, best, others):
+        best, others = _ends(candidate, own)
+        if best.residual < ROUGH or not _is_confirmed(own, best, others):
             return _concluded(candidate, own, best)
         # Noise in the quiet bins pins a twist where the start has left it, until it is shaken.
         freed = own.polished(own.shaken(best, *_BRISK))
         doubt = max(_gap(best, others), float(relative_error(freed.x, best.x)))
-        best = min(best, freed, key=lambda end: end.residual)
-        error = max(own.scatter(best, job.rng), doubt)
+        best = min(best, freed, key=_by_residual)
+        error = max(own.scatter(best, candidate.job.rng), doubt)
     return after_rounds(candidate, best.x, 0, True).noting("soft", error=error)
+
+
+def _ends(candidate: Candidate, own: Search) -> tuple[End, list[End]]:
+    """Return the best end, and those of the other starts."""
+    job, size, counters = candidate.job, own.white.m, own.white.counters
+    model: ShortTimeFourier = job.operator  # type: ignore[assignment]
+    if job.start_is_given:
+        first = own.polished(own.at(own.white.to_x(job.start(own.white, job.rng))))
+    else:
+        first = own.shaken(own.start(), *_FIRST)
+    best, latest, others = first, first, list[End]()
+    moves = _SHORT_MOVES if len(model.window) <= _SHORT else _LONG_MOVES
+    for turn, (paces, cost) in enumerate(moves):
+        if candidate.cut_short or own.is_exact(best):
+            break
+        hopeful = not turn or best.residual < CLOSE or first.residual > _GAINS * best.residual
+        allowed = max(_PATIENT / size, _FEWEST_PASSES) if hopeful else _CHEAP / size
+        if counters.passes_so_far() + cost > allowed or (paces is HEAVY and not own.has_partials):
+            continue
+        if paces:
+            end = own.polished(own.shaken(latest, paces, cost))
+            end = latest = own.unwound(end) if paces is SHARP else end
+        else:
+            x, passes = model.start(*frames_of(candidate), True, job.rng)
+            counters.passes += passes
+            end = own.polished(own.at(x[None]))
+            others.append(max(best, end, key=_by_residual))
+        gained = best.residual > _ALIKE * end.residual
+        if end.residual < best.residual:
+            best = latest = end
+        if not gained and _is_confirmed(own, best, others):
+            break
+    return best, others
 
 
 def _gap(best: End, others: list[End]) -> float:
@@ -99,30 +107,55 @@ def _gap(best: End, others: list[End]) -> float:
 
 
 def _is_confirmed(own: Search, best: End, others: list[End]) -> bool:
-    """Tell whether two starts have found one x, and have not merely tripped in the same place."""
-    return _gap(best, others) < NEAR and not own.is_patchy(best)
+    """Tell whether only noise is left, of a very close fit or one that two starts have found."""
+    return (best.residual < ROUGH or _gap(best, others) < NEAR) and not own.is_patchy(best)
 
 
 def _concluded(candidate: Candidate, own: Search, end: End) -> Candidate:
-    """Make a fit of an end as it is. Where it is not exact, a noise model would spoil its sound."""
-    problem, residual, no = own.white, np.array([end.residual]), np.zeros(1, bool)
-    z, freedom = problem.to_z(end.x), problem.used - problem.unknowns
-    fit = Fit.of_exact(z, residual, np.hypot(residual, end.error), freedom, problem.m)
-    found = replace(after_rounds(candidate, end.x, 0, True), may_retry=False, moved=None)
+    """Judge an end that no other start has confirmed. A close fit can speak for itself."""
     if own.is_exact(end):
-        return replace(found, fitted=(problem, fit))
-    fit = replace(fit, exact=no, finished=no, score=np.log(residual), error=np.array([UNRELATED]))
-    remark = f"The spectrogram of x is off by {20 * np.log10(end.residual):.0f} dB."
-    return replace(found, fitted=(problem, fit), remarks=(remark,)).noting("waveform")
+        found = _as_it_is(candidate, own.white, end.x, np.array([end.residual]), end.error)
+    elif _is_confirmed(own, end, []):
+        found = after_rounds(candidate, end.x, 0, True)
+    else:
+        return _unproven(candidate, own.white, end.x, np.array([end.residual]))
+    loose = own.looseness(end)
+    if end.residual > _FAINT and own.is_patchy(end):  # a local minimum, in a quiet place
+        loose = max(loose, end.residual**0.5)
+    finding = "soft" if loose < SURE else "parts" if own.has_pause else "rival"
+    return found.noting(finding, error=loose)
 
 
-def is_long_and_unsearched(candidate: Candidate) -> bool:
-    """Tell whether a named method's x is to be judged, where plain descent would crawl."""
-    unsearched = candidate.guess is not None and not candidate.job.assumed.instrument
-    return unsearched and candidate.chunk.y.size > _LONG and _is_plain(candidate)
+def _as_it_is(
+    candidate: Candidate, problem: Problem, x: Array, residual: Array, error: float
+) -> Candidate:
+    """Make the fit of an x that is to take no more steps."""
+    errors, freedom = np.hypot(residual, error), problem.used - problem.unknowns
+    fit = Fit.of_exact(problem.to_z(x), residual, errors, freedom, problem.m)
+    found = after_rounds(candidate, x, 0, True)
+    return replace(found, fitted=(problem, fit), may_retry=False, moved=None)
+
+
+def _unproven(candidate: Candidate, problem: Problem, x: Array, residual: Array) -> Candidate:
+    """Keep an x that is good only for its sound, which a noise model would spoil."""
+    found, no = _as_it_is(candidate, problem, x, residual, UNRELATED), np.zeros(len(x), bool)
+    fit = replace(found.fit, exact=no, finished=no, score=np.log(residual))
+    remark = f"Its spectrogram has an error of {20 * np.log10(residual[0]):.0f} dB."
+    return found.with_fit(fit, remarks=(remark,)).noting("waveform")
+
+
+def is_unsearched(candidate: Candidate) -> bool:
+    """Tell whether a named method's x is to be judged, where the general retries would crawl."""
+    job = candidate.job
+    unsearched = candidate.guess is not None and not job.assumed.instrument
+    is_long = isinstance(job.method, GriffinLim) or job.measurements.m > _LONG
+    return unsearched and is_long and _is_plain(candidate)
 
 
 def untwist(candidate: Candidate, systems: Array) -> Candidate:
-    own = _posed(candidate)
-    end = own.at(candidate.guess)
-    return _concluded(candidate, own, own.polished(end) if end.residual < CLOSE else end)
+    """Finish a fit that is close. A batch that holds one is left to plain descent."""
+    own, x = _posed(candidate), candidate.guess
+    assert x is not None
+    if (residual := own.white.residual(own.white.to_z(x))).min() > CLOSE:
+        return _unproven(candidate, own.white, x, residual)
+    return _concluded(candidate, own, own.polished(own.at(x))) if len(residual) == 1 else candidate

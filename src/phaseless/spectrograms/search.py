@@ -29,6 +29,7 @@ _REFIT = 40  # steps, in which the twists come to rest
 _SLACK = 1e-6  # of the loss: a slow twist hardly shows in it
 _SOFT = 100  # times the residual: the error that a twist can hide
 _LOOSEST = 1e-5  # a looser fit may have a wall in a quiet place, whatever `tol` allows
+_SILENT = 1e-10  # of the loudest frequency's energy: the misfit of a fainter one tells nothing
 _PEAKED = 0.2  # a median of this share of the root mean square; Gaussian noise has 0.67
 _PAYS = 0.7  # of the residual before a round of them: a local minimum gains far less
 
@@ -122,15 +123,20 @@ class Search:
         return end
 
     def unwound(self, end: End) -> End:
-        """Shift x by a sample at a time, while that pays.
+        """Give the phase half a turn along the frequencies, either way, while that pays.
 
-        The phase may twist by half turns from one end of the band to the other, and a real signal
-        cannot let them out. A shift does.
+        A real signal cannot let such a twist out at the ends of its band. It lies where the
+        relative misfit does.
         """
-        for shift in (1, -1):
+        transform, energy = self._units[0], np.sum(self._filled**2, axis=0, dtype=float)
+        for turn in (np.pi, -np.pi):
             while not self.is_exact(end):
-                other = self.polished(self.at(np.roll(end.x, shift)))
-                if other.residual > _PAYS * end.residual:
+                spectra = transform.forward(self.plain.to_z(end.x)[0, 0])
+                miss = np.sum((abs(spectra) - self._filled) ** 2, axis=0)
+                twist = np.cumsum(np.sqrt(miss / (energy + _SILENT * energy.max())))
+                z = transform.inverse(spectra * np.exp(1j * turn * twist / twist[-1]))
+                other = self.polished(self._end(z[None, None]))
+                if not other.residual < _PAYS * end.residual:
                     break
                 end = other
         return end

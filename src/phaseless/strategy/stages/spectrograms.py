@@ -40,8 +40,9 @@ _by_residual = attrgetter("residual")
 
 def _is_plain(candidate: Candidate) -> bool:
     job, model, real = candidate.job, candidate.job.operator, candidate.hypothesis.real
-    is_real = isinstance(model, ShortTimeFourier) and model.transform(real).real
-    return is_real and job.knowledge.is_empty and job.domain != "nonnegative"
+    if not isinstance(model, ShortTimeFourier) or min(model.output_shape) < 2:
+        return False
+    return model.transform(real).real and job.knowledge.is_empty and job.domain != "nonnegative"
 
 
 def is_a_sound(candidate: Candidate) -> bool:
@@ -65,7 +66,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
         doubt = max(_gap(best, others), float(relative_error(freed.x, best.x)))
         best = min(best, freed, key=_by_residual)
         error = max(own.scatter(best, candidate.job.rng), doubt)
-    return after_rounds(candidate, best.x, 0, True).noting("soft", error=error)
+    return after_rounds(candidate, best.x, error / 2, True)  # the evidence doubles a movement
 
 
 def _ends(candidate: Candidate, own: Search) -> tuple[End, list[End]]:

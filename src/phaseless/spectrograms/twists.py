@@ -32,7 +32,9 @@ def twists(transform: Transform, problem: Problem, amplitudes: Array) -> Precond
         return columns.expand(download(z).astype(np.float32))[0, 0]
 
     def at(z: Array, rss: Array) -> Callable[[Array], Array]:
+        # A field where the data have none is not held by any link, and must not be turned.
         spectra = transform.forward(signal(z))
+        spectra *= np.minimum(amplitudes / (abs(spectra) + _FLOOR), 1)
         problem.counters.passes += 0.5
 
         def apply(direction: Array) -> Array:

@@ -17,7 +17,7 @@ from phaseless.spectrograms.reflections import BRISK, GENTLE, HEAVY, SHARP
 from phaseless.spectrograms.search import End, Search
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.stages.instruments import after_rounds, frames_of
-from phaseless.strategy.thresholds import NEAR, ROUGH, SURE, UNRELATED
+from phaseless.strategy.thresholds import LOOSEST, NEAR, ROUGH, SURE, UNRELATED
 
 # A move is a run of reflections, or a new start that slides along the signal, with its passes.
 # Short windows leave walls between parts of opposite sign, which a new start avoids. Under long
@@ -59,7 +59,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     own = _posed(candidate)
     with cores():
         best, others = _ends(candidate, own)
-        if best.residual < ROUGH or not _is_confirmed(own, best, others):
+        if not _is_confirmed(own, best, others):
             return _concluded(candidate, own, best)
         # Noise in the quiet bins pins a twist where the start has left it, until it is shaken.
         freed = own.polished(own.shaken(best, *_BRISK))
@@ -97,7 +97,7 @@ def _ends(candidate: Candidate, own: Search) -> tuple[End, list[End]]:
         gained = best.residual > _ALIKE * end.residual
         if end.residual < best.residual:
             best = latest = end
-        if not gained and _is_confirmed(own, best, others):
+        if not gained and (_is_confirmed(own, best, others) or (paces and _is_noise(own, best))):
             break
     return best, others
 
@@ -108,15 +108,25 @@ def _gap(best: End, others: list[End]) -> float:
 
 
 def _is_confirmed(own: Search, best: End, others: list[End]) -> bool:
-    """Tell whether only noise is left, of a very close fit or one that two starts have found."""
-    return (best.residual < ROUGH or _gap(best, others) < NEAR) and not own.is_patchy(best)
+    """Tell whether two starts have found one noisy x, and have not merely tripped in one place."""
+    return best.residual > ROUGH and _gap(best, others) < NEAR and not own.is_patchy(best)
+
+
+def _is_noise(own: Search, end: End) -> bool:
+    """Tell whether a fit is so close, and misses so evenly, that it needs no second start.
+
+    Its parts must be firmly tied, or plainly free. Between the two, a twist can pass for noise.
+    """
+    if end.residual > ROUGH or own.is_patchy(end):
+        return False
+    return not LOOSEST < own.looseness(end) < SURE
 
 
 def _concluded(candidate: Candidate, own: Search, end: End) -> Candidate:
     """Judge an end that no other start has confirmed. A close fit can speak for itself."""
     if own.is_exact(end):
         found = _as_it_is(candidate, own.white, end.x, np.array([end.residual]), end.error)
-    elif _is_confirmed(own, end, []):
+    elif _is_noise(own, end):
         found = after_rounds(candidate, end.x, 0, True)
     else:
         return _unproven(candidate, own.white, end.x, np.array([end.residual]))

@@ -50,6 +50,7 @@ nav:
       - fourier-ptychography.md
       - holography.md
       - wavefronts.md
+      - audio.md
       - priors.md
       - rank.md
       - estimators.md

@@ -25,6 +25,7 @@ TABLES += (
     "dim_light",
     "fibre",
     "wavefronts",
+    "audio",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -26,6 +26,7 @@ _FAILURES = {
     "rival": "Add measurements of another kind: a different x fits as well.",
     "unpredicted": "{advice} This x predicts the frames little better than a blank picture does.",
     "lost": "{advice} No two searches ended in the same place.",
+    "waveform": "Use x for its sound, but not for its waveform: others fit about as well.",
     "unfounded": "Add measurements, or check that x is as the prior says: a wrong x could fit too.",
     "patchy": "Give another init: the fit misses only in a few places, as a local minimum does.",
     "slow": "Add frames of another kind, or raise tol: these barely sense a part of x.",

@@ -34,6 +34,7 @@ FINDINGS: dict[str, Status | None] = {
     # The fit cannot be trusted, though its residuals would pass.
     **dict.fromkeys(("lost", "unfounded", "slow", "patchy", "negative"), Status.STALLED),
     **dict.fromkeys(("mixup", "misread", "short", "unpredicted"), Status.STALLED),
+    "waveform": Status.STALLED,
     # These only add to the error: a wrong model or prior, and what the data barely sense.
     **dict.fromkeys(("misfit", "excess", "imperfect", "unsuited", "remainder", "shared", "gap")),
     **dict.fromkeys(("hidden", "soft", "loose", "moving", "unsettled")),

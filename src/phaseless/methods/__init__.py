@@ -6,6 +6,7 @@ from phaseless.methods.lbfgs import LBFGS
 from phaseless.methods.published.convex import PhaseLift, PhaseMax
 from phaseless.methods.published.epry import EPRY
 from phaseless.methods.published.flows import RAF, TAF, AltMin, GradientFlow, ReshapedWF
+from phaseless.methods.published.griffin_lim import GriffinLim
 from phaseless.methods.published.message_passing import AMP, VAMP
 from phaseless.methods.published.nonsmooth import ProxLinear, Subgradient
 from phaseless.methods.published.ptychographic import EPIE, LSQML, RPIE, DifferenceMap
@@ -45,8 +46,9 @@ SCAN_METHODS: dict[str, Method] = {
     "difference_map": DifferenceMap(),
     "lsqml": LSQML(),
 }
+SPECTROGRAM_METHODS: dict[str, Method] = {"griffin_lim": GriffinLim()}
 MICROSCOPE_METHODS: dict[str, Method] = {"epry": EPRY()}
-ALL_METHODS = METHODS | SPARSE_METHODS | SCAN_METHODS | MICROSCOPE_METHODS
+ALL_METHODS = METHODS | SPARSE_METHODS | SCAN_METHODS | MICROSCOPE_METHODS | SPECTROGRAM_METHODS
 
 
 def as_method(method: object) -> Method | None:
@@ -73,6 +75,7 @@ __all__ = [
     "RPIE",
     "SCAN_METHODS",
     "SPARSE_METHODS",
+    "SPECTROGRAM_METHODS",
     "TAF",
     "TWF",
     "VAMP",
@@ -81,6 +84,7 @@ __all__ = [
     "BlockCoordinate",
     "DifferenceMap",
     "GradientFlow",
+    "GriffinLim",
     "IncrementalTWF",
     "Kaczmarz",
     "MedianTWF",

@@ -18,6 +18,7 @@ from phaseless.strategy.stages import (
     scans,
     scrutiny,
     sparse,
+    spectrograms,
     uniqueness,
 )
 
@@ -30,9 +31,11 @@ STAGES = (
     Stage("calibration", calibration.calibrate, calibration.follows_a_guess, SEARCH),
     Stage("rounds", instruments.descend_in_rounds, instruments.is_ill_conditioned, SEARCH),
     Stage("several starts", calibration.several_starts, calibration.needs_a_start, SEARCH),
+    Stage("spectrogram", spectrograms.search, spectrograms.is_a_sound, SEARCH),
     Stage("projections", projections.search, projections.is_rugged, SEARCH),
     Stage("sparse support", sparse.find_support, sparse.is_sparse, SEARCH),
     Stage("regularisation", regularised.regularise, regularised.has_regularisers, SEARCH),
+    Stage("twists", spectrograms.untwist, spectrograms.is_unsearched, DESCENT),
     Stage("descent", descent.descend, descent.has_no_fit, DESCENT),
     Stage("above the floor", retries.above_floor, retries.may_have_floor, LIKELY),
     Stage("renew a mode", retries.renew_weakest_mode, retries.may_lack_a_mode, LIKELY),

@@ -140,7 +140,7 @@ class Instrument(Operator):
         if "gains" in fitted and "scale" not in names:
             typical = np.exp(np.log(fitted["gains"][self.in_use]).mean())
             fitted["gains"], x = fitted["gains"] / typical, x * np.sqrt(typical)
-        return self.replace(**{k: _interpolated(v, self.in_use) for k, v in fitted.items()}), x
+        return self.replace(**{k: interpolated(v, self.in_use) for k, v in fitted.items()}), x
 
     def layout(self, shape: Shape, core: Shape, name: str) -> Layout:
         """Frames may also lie along the two axes of a scan, row by row."""
@@ -239,7 +239,7 @@ class Instrument(Operator):
         return iter(())
 
 
-def _interpolated(values: Array, known: Array) -> Array:
+def interpolated(values: Array, known: Array) -> Array:
     """Fill in values along the frames' own order, which is usually that of time."""
     index = np.arange(len(known))
     columns = [np.interp(index, index[known], c[known]) for c in values.reshape(len(known), -1).T]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from phaseless.arrays import Array, Shape, abs2
 from phaseless.errors import warn_undersampled
-from phaseless.instruments.instrument import PER_FRAME
+from phaseless.instruments.instrument import PER_FRAME, interpolated
 from phaseless.instruments.microscope import Freedom, Microscope
 from phaseless.instruments.optics import (
     defocus_phase,
@@ -109,6 +109,13 @@ class Multiplane(Microscope):
         if name != "distances":
             return super().curvature(name, windows, frames)
         return np.tensordot(abs2(windows * self.filters(frames, windows.dtype)[0]), self._phase**2)
+
+    def fix_gauge(self, x: Array, names: Collection[str]) -> tuple[Self, Array]:
+        model, x = super().fix_gauge(x, names)
+        if "distances" not in names:
+            return model, x
+        change = interpolated(self.distances - self._stated, self.in_use)
+        return model.replace(distances=self._stated + change), x
 
     def freedoms(self, free: Collection[str] = ()) -> dict[str, Freedom]:
         """x takes over all that a pupil could do, and a change that the distances share."""

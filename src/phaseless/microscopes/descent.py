@@ -19,7 +19,8 @@ _OUTLYING = 2  # times the usual variance, from which a frame counts less
 _DISTRUST = 2 / 3  # its exponent: at 1, a few bright frames no longer set the contrast of x
 _MEMORY, _SLACK = 6, 1e-4  # steps that L-BFGS keeps; the share of the loss that is worth another
 _LEVEL = 0.05  # turns across the frame, which the eye does not see
-_STEPS, _MOST_STEPS = 12, 60
+_STEPS, _MOST_STEPS = 12, 60  # of the first round and of the last
+_NO_GAIN = 0.995  # of the misfit: an x that still moves then only drifts
 EXACT = 2e-4  # of the brightest frame's root: no camera is so quiet, so the data are exact
 
 
@@ -84,7 +85,8 @@ class Descent:
         """
         for steps in range(_STEPS, _MOST_STEPS, _STEPS // 3):
             left, moved = self._last.get((self.free, self.strength), (0, 0))
-            if self.stopped or (left > share and moved < rest) or self.noise(at) < EXACT:
+            is_done = left > _NO_GAIN or (left > share and moved < rest)
+            if self.stopped or is_done or self.noise(at) < EXACT:
                 break
             earlier = self.trusting(self.levelled(at))
             at = self.round(earlier, steps)

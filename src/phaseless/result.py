@@ -207,9 +207,11 @@ class Result:
 
     @cached_property
     def resolution(self) -> Resolution:
-        """For a picture, the finest period that the data support. Finding it takes two solves."""
+        """For a picture, the finest period that the data support. Finding it may take two solves."""
         from phaseless.studies.halves import find_resolution
 
+        if self._solutions.resolution is not None and not self._layout.batch:
+            return self._solutions.resolution
         known = self._measurements.stated_background
         options = (self._options or {}) | ({} if known is None else {"background": known})
         return find_resolution(self._on_host, options)

@@ -22,24 +22,32 @@ class Resolution(float):
         return float(self)
 
 
-def ring_numbers(shape: Shape) -> Array:
+def ring_numbers(shape: Shape, voxel: Array) -> Array:
     """Return the ring of each frequency. Ring k lies at k cycles across the shortest side."""
-    side = min(size for size in shape if size > 1)
     grid = np.ix_(*(np.fft.fftfreq(size) for size in shape))
-    return np.rint(side * np.sqrt(sum(f**2 for f in grid))).astype(int)
+    parts = (sum(map(np.multiply, row, grid)) for row in np.linalg.inv(voxel).T)
+    return np.rint(_side(shape, voxel) * np.sqrt(sum(f**2 for f in parts))).astype(int)
 
 
-def resolution_of(pair: Array, seen: Array, passed: Array, pixel_size: float) -> Resolution:
-    """Compare two pictures where they are `seen`, at the frequencies that are `passed`."""
+def _side(shape: Shape, voxel: Array) -> float:
+    return float(np.min((np.linalg.norm(voxel, axis=0) * shape)[np.greater(shape, 1)]))
+
+
+def resolution_of(pair: Array, seen: Array, passed: Array, voxel: Array) -> Resolution:
+    """Compare two pictures where they are `seen`, at the frequencies that are `passed`.
+
+    The columns of `voxel` are the steps in space along the pictures' axes.
+    """
     from scipy.ndimage import gaussian_filter
 
     blurred = gaussian_filter(seen * 1.0, np.multiply(seen.shape, _FEATHER), mode="constant")
     window = np.maximum(2 * blurred / blurred.max() - 1, 0) ** 2
     first, second = (np.fft.fftn(window * (x - np.average(x, weights=window))) for x in pair)
-    rings, side = ring_numbers(seen.shape).ravel(), min(size for size in seen.shape if size > 1)
+    rings, side = ring_numbers(seen.shape, voxel).ravel(), _side(seen.shape, voxel)
+    whole = int(side / np.linalg.norm(voxel, axis=0).max() / 2 + 1e-9)  # rings within the spectrum
 
     def in_rings(values: Array) -> Array:
-        return np.bincount(rings, values.ravel())[1 : side // 2 + 1]
+        return np.bincount(rings, values.ravel(), whole + 1)[1 : whole + 1]
 
     shared = (first * second.conj() * np.sign(np.vdot(pair[0] * window, pair[1]))).real
     correlation = in_rings(shared) / np.sqrt(in_rings(abs2(first)) * in_rings(abs2(second)) + TINY)
@@ -49,7 +57,7 @@ def resolution_of(pair: Array, seen: Array, passed: Array, pixel_size: float) ->
     threshold = (0.2071 + 1.9102 / root) / (1.2071 + 0.9102 / root)
     # Single rings may dip, and the coarsest are often the worst known.
     lead = np.cumsum(np.sign(correlation - threshold))
-    frequencies = np.arange(1, len(lead) + 1) / (side * pixel_size)
+    frequencies = np.arange(1, len(lead) + 1) / side
     last = len(lead) - 1 - lead[::-1].argmax()
     resolution = Resolution(1 / frequencies[last] if lead[last] > 0 else np.inf)
     resolution.frequencies, resolution.correlation = frequencies, correlation

@@ -30,7 +30,8 @@ def find_resolution(result: Result, options: dict[str, Any]) -> Resolution:
     if (band := result._solutions.passband) is not None:
         kept = band.expand(band.reduce(gaussian(rng, (1, x.size), complex))).reshape(x.shape)
         passed = abs2(np.fft.fftn(kept, norm="ortho")) > 1e-8
-    return resolution_of(np.array(pair), result.seen, passed, model.pixel_size or 1)
+    voxel = getattr(model, "voxel", np.eye(x.ndim) * (model.pixel_size or 1))
+    return resolution_of(np.array(pair), result.seen, passed, voxel)
 
 
 def _halves(result: Result, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -48,7 +49,7 @@ def _halves(result: Result, rng: np.random.Generator) -> tuple[Array, Array]:
 
 def _fine_detail(x: Array, rng: np.random.Generator) -> Array:
     """Return random detail as strong as that of x. Starts x ± this share none of it."""
-    spectrum, rings = np.fft.fftn(x), ring_numbers(x.shape)
+    spectrum, rings = np.fft.fftn(x), ring_numbers(x.shape, np.eye(x.ndim))
     finer = np.bincount(rings.ravel(), abs2(spectrum).ravel())[::-1].cumsum()[::-1]
     phases = np.sign(np.fft.fftn(gaussian(rng, x.shape, x.dtype)))
     detail = np.fft.ifftn(abs(spectrum) * phases * (finer <= _SCRAMBLED * finer[0])[rings])

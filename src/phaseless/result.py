@@ -16,6 +16,7 @@ from phaseless.diagnostics.bounds import fitted_error_bars
 from phaseless.diagnostics.message import compose
 from phaseless.diagnostics.rings import Resolution
 from phaseless.errors import InputError
+from phaseless.instruments.grain import Grain
 from phaseless.jobs.job import Job
 from phaseless.jobs.solutions import Refinement, Solutions
 from phaseless.operators import Operator
@@ -207,7 +208,7 @@ class Result:
 
     @cached_property
     def resolution(self) -> Resolution:
-        """For a picture, the finest period that the data support. Finding it may take two solves."""
+        """For a picture, the finest period that the data support. It may take two more solves."""
         from phaseless.studies.halves import find_resolution
 
         if self._solutions.resolution is not None and not self._layout.batch:
@@ -215,6 +216,19 @@ class Result:
         known = self._measurements.stated_background
         options = (self._options or {}) | ({} if known is None else {"background": known})
         return find_resolution(self._on_host, options)
+
+    @cached_property
+    def grain(self) -> Grain:
+        """For a rocking curve, the crystal's density, displacement and strain on a cubic grid."""
+        if not self._has_grain:
+            raise InputError("Only the x of one RockingCurve, which is not zero, has a grain.")
+        geometry = self.operator.setup or self.operator.parameters  # as a file keeps it
+        return Grain.of(self._on_host.x, geometry["voxel"], geometry["scattering_vector"])
+
+    @property
+    def _has_grain(self) -> bool:
+        known = "scattering_vector" in (self.operator.setup or self.operator.parameters)
+        return known and not self._layout.batch and bool(self._solutions.x.any())
 
     def unwrapped_phase(self) -> Array:
         """Return the phase of a picture in radians, without jumps of 2π. It is 0 where not seen."""

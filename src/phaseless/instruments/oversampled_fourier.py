@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from phaseless.arrays import Array, Shape, cast, conj, dtype_of, namespace, numeric
+from phaseless.arrays import Array, Shape, abs2, cast, conj, dtype_of, namespace, numeric
 from phaseless.errors import InputError, warn_undersampled
 from phaseless.instruments.far_field import far_field, near_field, partly_coherent, plane_wave
 from phaseless.instruments.half_spectrum import HalfSpectrum
@@ -18,6 +18,7 @@ from phaseless.operators.coded_diffraction import centring_ramp
 from phaseless.operators.functions import as_shape
 from phaseless.runtime.devices import held
 
+_NOISE_FROM = 0.8  # of the longest lag: in that corner, an autocorrelation holds only noise
 _SHIFT_STEPS = 4  # of Newton's method, from the nearest whole pixel
 
 
@@ -54,7 +55,10 @@ class OversampledFourier(Operator):
             )
         self.dtype, self.centered = np.dtype(complex), centered
         self._box = tuple(slice(size) for size in self.input_shape)
-        self.offset, self.blur = self._on_each_axis(offset, "offset"), self._on_each_axis(blur, "blur")
+        self.offset, self.blur = (
+            self._on_each_axis(offset, "offset"),
+            self._on_each_axis(blur, "blur"),
+        )
         if self.blur.min() < 0:
             raise InputError(f"blur is {self.blur.tolist()}, but must be 0 or more.")
         self._axes = tuple(range(-len(shape), 0))
@@ -169,6 +173,24 @@ class OversampledFourier(Operator):
 
         middle = [size // 2 for size in self.input_shape]
         return np.roll(abs(ifftn(y)), middle, self._axes)[self._box]
+
+
+def extent_of(y: Array, share: float) -> Array:
+    """Return about how many pixels x spans along each axis.
+
+    That is the lag beyond which its autocorrelation has only a share of its power.
+    """
+    from scipy.fft import fftn
+
+    power = abs2(fftn(y.astype(np.float32) / y.max()))
+    lags = [abs(np.fft.fftfreq(size, 1 / size)).round().astype(int) for size in y.shape]
+    power -= power[np.ix_(*(lag >= _NOISE_FROM * lag.max() for lag in lags))].mean()
+    extents = []
+    for axis, lag in enumerate(lags):
+        profile = np.moveaxis(power, axis, 0).reshape(len(lag), -1).sum(axis=1, dtype=float)
+        beyond = np.bincount(lag, profile)[::-1].cumsum()[::-1]
+        extents.append(np.append(beyond < share * beyond[0], True).argmax())
+    return np.maximum(extents, 1)
 
 
 def mean_frequency(x: Array) -> Array:

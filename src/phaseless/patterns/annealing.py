@@ -13,16 +13,17 @@ import numpy as np
 from phaseless.arrays import Array, abs2, flat_real
 from phaseless.methods import LBFGS
 from phaseless.patterns.pattern import Estimate, Pattern, around
-from phaseless.patterns.shrink_wrap import smoothed, typical
+from phaseless.patterns.shrink_wrap import outline, smoothed, typical
 
 _STEPS = 10  # between two updates of the prior's weights
-# The last weight of the total variation, against the typical |x|: so many times the variance of
-# the noise, or the squared misfit that is no noise, over the typical |x|².
-_BY_NOISE, _BY_MISFIT = 3, 3
+# The last weight of the total variation, against the typical |x|: so many times the relative noise
+# in one entry of x, and so many times the square of the misfit that is no noise.
+_BY_NOISE, _BY_MISFIT = 0.15, 2
 _MOST_COOLING = 1e-3  # in one annealing; a quicker fall would freeze the stripes in
-_EMPTINESS = 0.1  # the weight of log |x|², which clears the space around x, against that weight
+_EMPTINESS = 0.15  # the weight of log |x|², which clears the space around x, against that weight
 _ROUNDED, _EMPTY = 3e-4, 1e-7  # of the typical |x|²: they round off the two penalties at zero
-_FAINT, _MARGIN = 0.03, 3  # of the typical |x|, and pixels beyond that: there x is fitted
+_TWIST_BLUR = 0.55  # pixels, over which the step in phase is averaged
+_FAINT, _MARGIN = 0.03, 2  # of the typical |x|, and pixels beyond that: there x is fitted
 _LEAST_VARIANCE = 1e-3  # a blur of a thirtieth of a pixel, which is not worth its cost
 
 
@@ -43,7 +44,7 @@ def anneal(
     for left in reversed(range(rounds)):
         mean = pattern.predicted(at)
         dispersion, shared = pattern.misfit(mean)
-        last = _BY_NOISE * dispersion / typical(abs(at.x)) ** 2 + _BY_MISFIT * shared**2
+        last = _BY_NOISE * dispersion**0.5 / typical(abs(at.x)) + _BY_MISFIT * shared**2
         last = min(max(last, first * _MOST_COOLING), heat)
         if left < rounds - 1:
             heat *= (last / heat) ** (1 / (left + 1))
@@ -64,7 +65,7 @@ class _Prior:
     def at(x: Array, heat: float) -> "_Prior":
         level = typical(abs(x)) ** 2
         ahead = [np.roll(x, -1, axis) for axis in range(x.ndim)]
-        twists = [np.exp(1j * np.angle(smoothed(next_ * x.conj(), 1))) for next_ in ahead]
+        twists = [np.exp(1j * np.angle(smoothed(next_ * x.conj(), _TWIST_BLUR))) for next_ in ahead]
         steps = sum(abs2(a - twist * x) for a, twist in zip(ahead, twists, strict=True)) / x.ndim
         voids = _EMPTINESS * heat / (smoothed(abs2(x), 0.5) / level + _EMPTY)
         return _Prior(voids, heat / np.sqrt(steps / level + _ROUNDED), twists)
@@ -98,8 +99,7 @@ class _Round:
         heat: float,
     ) -> None:
         self.pattern, self.start, self.weight = pattern, at, weight
-        modulus = smoothed(abs(at.x), 0.5)
-        self.window = around(modulus >= _FAINT * typical(modulus), _MARGIN)
+        self.window = around(outline(at.x, _FAINT), _MARGIN)
         self.prior = _Prior.at(x := at.x[self.window], heat)
         self.scale = (2 * (float(weight.mean()) + self.prior.curvature)) ** -0.5
         self.first = flat_real((x / self.scale)[None])[0]
@@ -126,14 +126,16 @@ class _Round:
 
     def sweep(self, z: Array, stage: None) -> tuple[Array, Array]:
         pattern, at = self.pattern, self._estimate(z)
-        mean, pullback = pattern.linearize(at, blurs=self.levers[:-1].any())
+        mean, pullback = pattern.linearize(at, blurs=bool(self.levers[:-1].any()))
         loss, slope = pattern.deviance(mean, self.weight)
         (gradient, widening), pull = pullback(slope), self.prior.pull(at.x)
         gradient = pattern.in_domain(self.scale * (gradient + 2 * pull))
         loss += float(np.sum((at.x.conj() * pull).real, dtype=float))
         others = self.levers * np.append(widening, slope.sum())
         others *= self.values + self.levers * z.ravel()[-len(others) :] >= 0
-        return np.append(flat_real(gradient[None]), others.astype("f4"))[None, None], np.array([[loss]])
+        return np.append(flat_real(gradient[None]), others.astype("f4"))[None, None], np.array(
+            [[loss]]
+        )
 
     def descended(self) -> Estimate:
         problem: Any = self

@@ -35,7 +35,7 @@ class Misfit(NamedTuple):
     """The part of the relative residual that neighbouring pixels share, as noise does not."""
 
 
-class OutOfSteps(Exception):  # noqa: N818  (it is no error)
+class OutOfSteps(Exception):
     """The user's limit on the steps is reached, or the callback has ended the solve."""
 
 
@@ -114,7 +114,7 @@ class Pattern:
     def linearize(
         self, at: Estimate, blurs: bool = False
     ) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
-        """Return what y should be, and the pullback to x and, if the model `blurs`, the variance."""
+        """Return what y should be, and the pullback to x and, if it `blurs`, to the variance."""
         if blurs or at.variance.any():
             mean, pullback = partly_coherent(at.x, self.y.shape, self.model.origin, at.variance)
         else:
@@ -184,5 +184,6 @@ def around(flags: Array, margin: int = 0) -> tuple[slice, ...]:
 
 def _spikes(y: Array, count: float) -> Array:
     """Flag the values that stand far above their neighbours along the camera's two axes."""
-    around = sum(np.roll(np.maximum(y, 0), step, axis) for axis in (-2, -1) for step in (-1, 1))
-    return y > _SPIKE[0] * around + _SPIKE[1] * count
+    axes = range(y.ndim)[-2:]
+    beside = sum(np.roll(np.maximum(y, 0), step, axis) for axis in axes for step in (-1, 1))
+    return y > _SPIKE[0] * beside + _SPIKE[1] * count

@@ -1,31 +1,43 @@
 """Start after start, until enough of them have found one object; then their mean, refined."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from itertools import count
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from phaseless.arrays import Array
+from phaseless.arrays import Array, gaussian
 from phaseless.data.alignment import align, relative_error
 from phaseless.patterns.annealing import anneal
 from phaseless.patterns.pattern import Estimate, Pattern
-from phaseless.patterns.shrink_wrap import Recipe, shrink_wrap
+from phaseless.patterns.shrink_wrap import Recipe, outline, shrink_wrap, smoothed
 from phaseless.priors import Support
 
 # No one threshold suits an even grain, a strained one and an object with faint parts.
-_RECIPES = Recipe(0.25), Recipe(0.25, 1.4), Recipe(0.15), Recipe(0.2, 1.5), Recipe(0.08)
-_FIXED = Recipe(0), Recipe(0, 1.5)
-_STEPS, _LONGER, _LONGEST = 120, 40, 600  # of the first start, more for each lost one, and at most
+_RECIPES = (
+    *(Recipe(0.25, 1.4), Recipe(0.25), Recipe(0.15, 0, 0.6, 1)),
+    *(Recipe(0.25, 1.25), Recipe(0.08, 0, 0.6, 1)),
+)
+_FIXED = Recipe(0), Recipe(0, 0, 0.6, 1), Recipe(0, 1.4), Recipe(0, 0, 0.6, 1)
+_STEPS, _ROUNDS = 120, 10  # of a start's reflections, and of its annealing
+_LONGER, _LONGEST = 0.25, 2.5  # times those: more for each start that was lost, and at most
+_SOME_BLUR = 0.4  # in square pixels: where starts are lost, every third assumes at least this
+_SHAKE, _SHAKE_WIDTH = 0.5, 2  # a random change of x, and the pixels over which it is smooth
+_KINDRED = 2  # starts from one x end so many times closer together than independent ones
+_AHEAD = 2  # times less deviance than any dissenter: then no chance has made the best start
 PASSES = 6000
 """No start is begun after so many, unless the user has set a limit on the steps."""
-_HEAT, _ROUNDS = 0.15, 10  # of the annealing of each start
+_HEAT = 0.1  # of the annealing of each start
 _REHEAT, _LAST_ROUNDS, _TEST_ROUNDS = 0.03, 12, 4  # of their mean, and of the test of a parameter
 _OTHER_HALF = 0.02  # its weight, which settles only what a start's own half leaves open
-_SAME = 0.25  # two starts that differ by less have found one object; a mix with its twin is further
-_VOTES, _VOTES_IN_DOUBT, _MISFIT = 4, 6, 0.02  # more where the best leaves this, beyond the noise
+_SAME = 0.3  # two starts that differ by less have found one object; a mix with its twin is further
+_VOTES = 4
+_MISFIT = 0.02  # beyond the noise: if the best start leaves more, every recipe gets its turn
 _STRAY = 2  # times as far from the best start as the nearest: it votes, but is not averaged
+_FURTHER, _CLOSE = 5, 0.04  # starts within the best one's outline, unless its peers are so close
+_OUTLINE = 0.12  # of the typical |x|
+_FRACTIONS = np.linspace(-0.5, 0.5, 21)  # of a pixel, among which the sharpest place is sought
 _HELD = 1 / 7
 _GAIN, _CHANCE = 0.003, 10  # a parameter must remove this share of the deviance, and so many units
 
@@ -33,6 +45,7 @@ _GAIN, _CHANCE = 0.003, 10  # a parameter must remove this share of the deviance
 class End(NamedTuple):
     at: Estimate
     deviance: float
+    misfit: float
     half: int
     recipe: Recipe
 
@@ -60,27 +73,65 @@ class Search:
     gains: dict[str, float] = field(default_factory=dict)
     """The share of the held-out deviance that each of the freed parameters removed."""
 
-    def starts(self, given: Array | None, passes: float) -> Iterator[Estimate]:
-        """Try starts until enough agree, or the passes are spent. Yield each that is the best."""
-        pattern = self.pattern
-        first = self.rng.random(pattern.y.shape) < 0.5
-        halves = [pattern.weight * np.where(f, 2, _OTHER_HALF).astype("f4") for f in (first, ~first)]
-        for turn in count():
-            voters = self._voters()
-            if (turn and len(voters) >= self._votes_needed()) or pattern.counters.passes >= passes:
+    shaken: bool = False
+    """Some of the votes are of starts that began at the best one."""
+
+    def run(self, given: Array | None, passes: float) -> Outcome:
+        """Try starts until enough of them agree, or the passes are spent."""
+        self._try(self.first_guess(given), self._recipe(0), 1, self.allowed)
+        while self.pattern.counters.passes < passes:
+            turn, votes, best = len(self.ends), len(self._voters()), self.ends[0]
+            in_doubt, lost = best.misfit > _MISFIT, turn - votes
+            if votes >= _VOTES - (turn > len(_RECIPES)) and (turn >= len(_RECIPES) or not in_doubt):
+                break
+            if not in_doubt and self._is_ahead():  # it remains to see what the data leave open
+                self.shaken = True
+                self._try(self._shaken(best.at), best.recipe, 1, self.allowed)
+                continue
+            at = self.first_guess(None)
+            unblurred = "blur" in self.free and at.variance.max() < _SOME_BLUR / 2
+            if unblurred and in_doubt and turn % 3 == 2:
+                at = at._replace(variance=np.full(at.x.ndim, _SOME_BLUR))
+            length = min(1 + _LONGER * max(lost + 1 - votes, 0), _LONGEST)
+            self._try(at, self._recipe(turn), length, self.allowed)
+        if self.pattern.y.ndim == 2 and self._recipe(0).threshold and len(self._voters()) > 1:
+            self._within_the_outline()
+        return self._averaged()
+
+    def _try(
+        self,
+        at: Estimate,
+        recipe: Recipe,
+        length: float,
+        allowed: Array | None,
+        heat: float = _HEAT,
+    ) -> None:
+        """Take one start to its end, on the half of the pixels that has had fewer votes."""
+        pattern, voters = self.pattern, self._voters()
+        half = int(2 * sum(end.half for end in voters) < len(voters))
+        weight = pattern.weight * np.where(self._split == half, 2, _OTHER_HALF).astype(np.float32)
+        at = shrink_wrap(pattern, at, allowed, recipe, round(_STEPS * length))
+        at = anneal(pattern, at, self.allowed, weight, self.free, heat, round(_ROUNDS * length))
+        mean = pattern.predicted(at)
+        scores = pattern.deviance(mean, pattern.weight)[0], pattern.misfit(mean).shared
+        end = End(at, *scores, half, recipe)
+        if not self.ends or end.deviance < self.ends[0].deviance:
+            self.ends = [end, *(self._aligned(other, at.x) for other in self.ends)]
+        else:
+            self.ends.append(self._aligned(end, self.ends[0].at.x))
+
+    @cached_property
+    def _split(self) -> Array:
+        return self.rng.random(self.pattern.y.shape) < 0.5
+
+    def _within_the_outline(self) -> None:
+        """In two dimensions, a support that moves leaves flaws which only a fixed one clears."""
+        for _ in range(_FURTHER):
+            peers = self._peers()
+            if len(peers) > 2 and max(map(self._gap, peers)) < _CLOSE:
                 return
-            half = int(2 * sum(end.half for end in voters) < len(voters))
-            recipe = self._recipe(turn)
-            steps = min(_STEPS + _LONGER * (turn - len(voters)), _LONGEST)
-            at = self.first_guess(None if turn else given)
-            at = shrink_wrap(pattern, at, self.allowed, recipe, steps)
-            at = anneal(pattern, at, self.allowed, halves[half], self.free, _HEAT, _ROUNDS)
-            end = End(at, pattern.deviance(pattern.predicted(at), pattern.weight)[0], half, recipe)
-            if not self.ends or end.deviance < self.ends[0].deviance:
-                self.ends = [end, *(self._aligned(other, at.x) for other in self.ends)]
-                yield at
-            else:
-                self.ends.append(self._aligned(end, self.ends[0].at.x))
+            best = self.ends[0].at
+            self._try(self._shaken(best), _FIXED[1], _LONGEST, outline(best.x, _OUTLINE), _REHEAT)
 
     def first_guess(self, x: Array | None) -> Estimate:
         """Begin by default with a random density, whose peak lies where the pattern's does."""
@@ -90,15 +141,19 @@ class Search:
         x = pattern.in_domain(x * (self.allowed is None or self.allowed))
         return self.ends[0].at._replace(x=x) if self.ends else Estimate(x, model.blur**2)
 
+    def _shaken(self, at: Estimate) -> Estimate:
+        change = smoothed(gaussian(self.rng, at.x.shape, np.complex64), _SHAKE_WIDTH)
+        return at._replace(x=self.pattern.in_domain(at.x * (1 + _SHAKE * change / change.std())))
+
     def _recipe(self, turn: int) -> Recipe:
         """Take the recipes in turn, and between them the one that has done best."""
-        recipes = _RECIPES if self.wrap else _FIXED + _RECIPES[:3] * (self.allowed is None)
+        recipes = _RECIPES if self.wrap or self.allowed is None else _FIXED
         if turn >= len(recipes) and turn % 2:
             return self.ends[0].recipe
         recipe = recipes[(turn if turn < len(recipes) else turn // 2) % len(recipes)]
         if self.wrap and self.wrap.threshold:
             recipe = recipe._replace(threshold=self.wrap.threshold, of_peak=True)
-        return recipe._replace(blur=self.wrap and self.wrap.blur)
+        return recipe._replace(blur=self.wrap.blur if self.wrap else None)
 
     def _aligned(self, end: End, near: Array) -> End:
         x = self.pattern.model.nearest_twin(end.at.x, near).reshape(near.shape)
@@ -110,17 +165,23 @@ class Search:
     def _voters(self) -> list[End]:
         return [end for end in self.ends if self._gap(end) < _SAME]
 
-    def _votes_needed(self) -> int:
-        shared = self.pattern.misfit(self.pattern.predicted(self.ends[0].at)).shared
-        return _VOTES_IN_DOUBT if shared > _MISFIT else _VOTES
+    def _peers(self) -> list[End]:
+        voters, half = self._voters(), self.ends[0].half
+        nearest = min((self._gap(end) for end in voters if end.half != half), default=_SAME)
+        return [end for end in voters if self._gap(end) <= _STRAY * nearest]
 
-    def finished(self) -> Outcome:
+    def _is_ahead(self) -> bool:
+        """Tell whether several starts have ended elsewhere, and all fit far worse than the best."""
+        dissenters = [end.deviance for end in self.ends if self._gap(end) >= _SAME]
+        return len(dissenters) >= _VOTES and min(dissenters) > _AHEAD * self.ends[0].deviance
+
+    def _averaged(self) -> Outcome:
         """Average the starts that agree, and fit that mean to all the pixels."""
         pattern, voters, best = self.pattern, self._voters(), self.ends[0]
-        nearest = min((self._gap(end) for end in voters if end.half != best.half), default=_SAME)
-        peers = [end for end in voters if self._gap(end) <= _STRAY * nearest]
-        x = np.mean([end.at.x for end in peers], axis=0) * (self.allowed is None or self.allowed)
-        at = self._calibrated(best.at._replace(x=x))
+        peers = self._peers()
+        x = _sharpest(np.mean([end.at.x for end in peers], axis=0))
+        x = pattern.in_domain(x * (self.allowed is None or self.allowed))
+        at = self._calibrated(best.at._replace(x=x), [*self.free] * (len(voters) > 1))
         at = anneal(pattern, at, self.allowed, pattern.weight, self.gains, _REHEAT, _LAST_ROUNDS)
         if len(voters) < 2:
             return Outcome(at, min(map(self._gap, self.ends[1:]), default=1), 1)
@@ -128,22 +189,24 @@ class Search:
         spread = np.sqrt(np.mean([relative_error(end.at.x, at.x) ** 2 for end in peers]))
         sides = [[end.at.x for end in peers if end.half == half] for half in (0, 1)]
         halves = np.array([np.mean(side, axis=0) for side in sides]) if all(sides) else None
-        return Outcome(at, float(spread), len(voters), halves)
+        return Outcome(at, float(spread) * (_KINDRED if self.shaken else 1), len(voters), halves)
 
-    def _calibrated(self, at: Estimate) -> Estimate:
+    def _calibrated(self, at: Estimate, free: list[str]) -> Estimate:
         """Keep the blur and the background only if each predicts held-out pixels better."""
         pattern = self.pattern
         held = pattern.weight * (self.rng.random(pattern.y.shape) < _HELD)
-        stated = {"blur": {"variance": pattern.model.blur**2}, "background": {"background": 0.0}}
+        stated: dict[str, Any] = {
+            "blur": {"variance": pattern.model.blur**2},
+            "background": {"background": 0.0},
+        }
 
         def tested(start: Estimate, free: Collection[str]) -> tuple[Estimate, float]:
             weight = pattern.weight - held
             end = anneal(pattern, start, self.allowed, weight, free, _REHEAT, _TEST_ROUNDS)
             return end, pattern.deviance(pattern.predicted(end), held)[0]
 
-        free = [*self.free]
         if not free:
-            return at
+            return at._replace(variance=pattern.model.blur**2, background=0)
         rich, deviance = tested(at, free)
         chance = _CHANCE * pattern.misfit(pattern.predicted(rich)).dispersion
         for name in self.free:
@@ -164,3 +227,12 @@ class Search:
         at = self.ends[0].at if self.ends else self.pattern.latest
         assert at is not None
         return Outcome(at._replace(variance=self.pattern.model.blur**2, background=0), 1, 0)
+
+
+def _sharpest(x: Array) -> Array:
+    """Shift x by the fractions of a pixel at which its edges ring least."""
+    for axis, size in enumerate(x.shape):
+        lines, turns = np.fft.fft(np.moveaxis(x, axis, -1)), -2j * np.pi * np.fft.fftfreq(size)
+        shifted = (np.fft.ifft(lines * np.exp(turns * part).astype("c8")) for part in _FRACTIONS)
+        x = np.moveaxis(min(shifted, key=lambda moved: abs(moved).sum()), -1, axis)
+    return np.ascontiguousarray(x)

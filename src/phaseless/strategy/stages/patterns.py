@@ -9,22 +9,30 @@ from phaseless.arrays import TINY, Array
 from phaseless.data.alignment import align
 from phaseless.data.counts import count_size
 from phaseless.diagnostics.rings import resolution_of
-from phaseless.instruments.oversampled_fourier import OversampledFourier
+from phaseless.instruments.oversampled_fourier import OversampledFourier, extent_of
 from phaseless.likelihoods.fit import Fit
-from phaseless.patterns.pattern import OutOfSteps, Pattern
+from phaseless.patterns.pattern import Estimate, OutOfSteps, Pattern
 from phaseless.patterns.peak import find_peak
 from phaseless.patterns.search import PASSES, Outcome, Search
+from phaseless.patterns.shrink_wrap import outline
 from phaseless.problems.counters import Counters
+from phaseless.runtime.threads import thread_count
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.stages.instruments import after_rounds
-from phaseless.strategy.stages.projections import carried_on
-from phaseless.strategy.thresholds import LOOSEST
+from phaseless.strategy.stages.projections import made_exact
 
+_LARGE = 100_000  # pixels, from which a transform is worth sharing among the cores
 _NARROWEST = 4  # pixels along each axis of x; fewer have no outline
 _DARK = 0.01  # of the pixels: no exact pattern has so many at zero or below
-_MAY_BE_EXACT = 0.03  # a closer fit of data that show no noise is carried on without any prior
+_MAY_BE_EXACT = 0.01  # a closer fit of data that show no noise is carried on without any prior
+_FAINT = 0.01  # of the typical |x|: the support of that fit
+_TIGHT = 0.05  # the same, for a fit under the user's own noise
+_ROUGH = 0.03  # of the pixels: if half of the light needs more, x is no smooth object
+_LOOSE, _NO_LIGHT = 0.8, 1e-4  # of the box, and the power beyond: such an x needs a support unasked
 _UNEXPLAINED = 0.25  # of the brightest amplitudes; speckles that no object explains leave 0.46
-_INTO_X = 1.5  # times the misfit that is no noise: the error that it causes in x, as simulated
+# The error in x for a misfit that is no noise: so many times that, or along directions that the
+# data barely sense, its root. Both are from simulations.
+_INTO_X = 2, 0.3
 _MISPLACED = 0.25  # of its peak: with less light at zero frequency, that is not where it was stated
 _OFF_CENTRE = 0.75  # pixels, which no choice of the brightest one would leave
 
@@ -36,7 +44,7 @@ def _shows_noise(candidate: Candidate) -> bool:
 
 
 def is_a_hard_pattern(candidate: Candidate) -> bool:
-    """Reflections alone serve a real x, and exact data whose support need not be found."""
+    """Long reflections do better on a real x, and on a rough or exact one in a tight support."""
     job = candidate.job
     if not isinstance(model := job.operator, OversampledFourier) or candidate.guess is not None:
         return False
@@ -44,66 +52,99 @@ def is_a_hard_pattern(candidate: Candidate) -> bool:
         return True
     if len(model.input_shape) < 2 or min(model.input_shape) < _NARROWEST or job.knowledge.sparse:
         return False
-    wraps = job.knowledge.shrink_wrap is not None
-    return not candidate.hypothesis.real and (wraps or _shows_noise(candidate))
+    if candidate.hypothesis.real or job.knowledge.shrink_wrap:
+        return not candidate.hypothesis.real
+    y = np.maximum(candidate.chunk.y, 0).reshape(model.output_shape)
+    if job.knowledge.regularisers or not _shows_noise(candidate):
+        return False
+    if job.knowledge.support is None:
+        return bool((extent_of(y, _NO_LIGHT) < _LOOSE * np.array(model.input_shape)).any())
+    return y.ndim == 3 and bool(np.mean(y >= _half_level(y)) < _ROUGH)
+
+
+def _half_level(y: Array) -> float:
+    """Return the intensity above which half of the light lies."""
+    total = (levels := np.sort(y, axis=None)).cumsum(dtype=float)
+    return float(levels[np.searchsorted(total, total[-1] / 2)])
 
 
 def search(candidate: Candidate, systems: Array) -> Candidate:
+    from scipy.fft import set_workers
+
     job, real = candidate.job, candidate.hypothesis.real
     model: Any = job.operator
-    pattern = Pattern.of(model, candidate.chunk, real, Counters(candidate.chunk.systems, candidate.budget))
+    pattern = Pattern.of(
+        model, candidate.chunk, real, Counters(candidate.chunk.systems, candidate.budget)
+    )
     free = ["blur"] * job.calibrates + ["background"] * job.assumed.fit_background
     search = Search(pattern, job.knowledge.support, job.knowledge.shrink_wrap, free, job.rng)
     given = None
     if job.start_is_given:
         problem = candidate.pose()
         given = problem.to_x(job.start(problem, job.rng)).reshape(candidate.shape)
-    may_be_exact = not (_shows_noise(candidate) or model.blur.any() or job.knowledge.regularisers)
     try:
         if candidate.cut_short:
-            pattern.latest = search.first_guess(None if given is None else given / pattern.unit**0.5)
+            pattern.latest = search.first_guess(
+                None if given is None else given / pattern.unit**0.5
+            )
             raise OutOfSteps
-        for at in search.starts(given, PASSES if job.max_iter is None else np.inf):
-            if may_be_exact and _residual(pattern, pattern.predicted(at)) < _MAY_BE_EXACT:
-                exact, residual = carried_on(candidate, pattern.to_x(at.x))
-                if residual < LOOSEST or candidate.cut_short:
-                    return exact
-        outcome = search.finished()
+        with set_workers(thread_count() if pattern.m > _LARGE else 1):
+            outcome = search.run(given, PASSES if job.max_iter is None else np.inf)
     except OutOfSteps:
         outcome = search.interrupted()
-    return _concluded(candidate, search, outcome, given)
+    x = outcome.at.x
+    may_be_exact = outcome.votes and _may_be_exact(candidate, pattern, outcome.at)
+    exact = may_be_exact and made_exact(candidate, pattern.to_x(x), outline(x, _FAINT))
+    return exact or _judged(_calibrated(candidate, search, outcome, given), pattern, outcome)
 
 
-def _concluded(
+def _may_be_exact(candidate: Candidate, pattern: Pattern, at: Estimate) -> bool:
+    if _shows_noise(candidate) or at.variance.any():
+        return False
+    return _residual(pattern, pattern.predicted(at)) < _MAY_BE_EXACT
+
+
+def _calibrated(
     candidate: Candidate, search: Search, outcome: Outcome, given: Array | None
 ) -> Candidate:
-    """Hand the object on, with the instrument as it was found and the starts' agreement."""
-    job, pattern, at = candidate.job, search.pattern, outcome.at
-    model, x, remarks = pattern.model, pattern.to_x(at.x).reshape(candidate.shape), []
-    if outcome.votes > 1:
-        remarks += [f"{outcome.votes} of {len(search.ends)} starts found this object."]
-    if "blur" in search.gains:
-        model = model.replace(blur=np.sqrt(at.variance))
+    """Hand the object on, with the instrument as it was found."""
+    job, pattern, agreed = candidate.job, search.pattern, outcome.votes > 1
+    model, x = pattern.model, pattern.to_x(outcome.at.x).reshape(candidate.shape)
+    remarks = [f"{outcome.votes} of {len(search.ends)} starts found this object."] * agreed
+    if agreed and "blur" in search.gains:
+        model = model.replace(blur=np.sqrt(outcome.at.variance))
         remarks += [f"Partial coherence blurs the pattern by {_pixels(model.blur)}."]
-    misread = model.misreading(pattern.signal)
-    if job.calibrates and outcome.votes > 1 and not misread:
-        if (peak := find_peak(model, x)) and peak.at_origin < _MISPLACED:
-            x = x * model.carrier(-peak.offset)
-            model = model.replace(offset=model.offset + peak.offset)
-            remarks += [f"The peak is {_pixels(peak.offset)} off centre, which x is freed of."]
+    is_free = agreed and job.calibrates and not model.misreading(pattern.signal)
+    if is_free and (peak := find_peak(model, x)) and peak.at_origin < _MISPLACED:
+        x, model = x * model.carrier(-peak.offset), model.replace(offset=model.offset + peak.offset)
+        remarks += [f"The peak is {_pixels(peak.offset)} off centre, so x has lost its mean ramp."]
     if given is not None and search.allowed is None:
         x = model.nearest_twin(x, given).reshape(x.shape)
     x = (x if given is None else align(x, given)).reshape(1, -1)
-    candidate = replace(
-        candidate.with_model(model), remarks=(*candidate.remarks, *remarks)
-    )
-    candidate = replace(candidate, job=replace(candidate.job, gains=search.gains))
-    candidate = after_rounds(candidate, x.real if pattern.real else x, 0, True)
-    mean = pattern.predicted(at)
+    job = replace(job.with_model(model), gains=search.gains)
+    candidate = replace(candidate, job=job, remarks=(*candidate.remarks, *remarks))
+    return after_rounds(candidate, x.real if pattern.real else x, 0, True)
+
+
+def _judged(candidate: Candidate, pattern: Pattern, outcome: Outcome) -> Candidate:
+    """Note how well the starts agree. A noise that the user has stated is left to the descent."""
+    job, mean, agreed = candidate.job, pattern.predicted(outcome.at), outcome.votes > 1
+    model: Any = job.operator
     candidate = candidate.noting("lost", outcome.votes == 1, outcome.spread)
-    candidate = candidate.noting("unpredicted", outcome.votes > 1 and _is_unexplained(pattern, mean), 1)
-    if job.knowledge.regularisers and not model.blur.any():
-        return candidate  # the user's priors take it from here
+    candidate = candidate.noting("unpredicted", agreed and _is_unexplained(pattern, mean), 1)
+    noise, knowledge = job.assumed.noise, job.knowledge
+    stated = job.assumed.likelihood or noise.gain == 0 or noise.relative
+    if stated and agreed and not (model.blur.any() or candidate.findings or knowledge.regularisers):
+        assert candidate.guess is not None
+        support = outline(candidate.guess.reshape(candidate.shape), _TIGHT)
+        knowledge = replace(
+            knowledge, support=support & (knowledge.support is None or knowledge.support)
+        )
+        job = replace(job, knowledge=knowledge).with_model(model)
+        return replace(candidate, job=job, moved=outcome.spread / 2)
+    if stated or knowledge.regularisers:
+        remark = "The search's own prior and noise took the place of those that were stated."
+        candidate = replace(candidate, remarks=(*candidate.remarks, remark))
     if outcome.halves is not None:
         everywhere = np.ones(candidate.shape, bool)
         resolution = resolution_of(outcome.halves, everywhere, everywhere, model.voxel)
@@ -116,7 +157,8 @@ def _as_fitted(candidate: Candidate, pattern: Pattern, outcome: Outcome, mean: A
     problem, misfit = candidate.pose(), pattern.misfit(mean)
     assert candidate.guess is not None
     z, to_problem = problem.to_z(candidate.guess), pattern.unit / problem.unit[0]
-    error = np.hypot(outcome.spread * (outcome.votes != 1), _INTO_X * misfit.shared)
+    wrong = max(_INTO_X[0] * misfit.shared, _INTO_X[1] * misfit.shared**0.5)
+    error = np.hypot(outcome.spread * (outcome.votes != 1), wrong)
     freedom = np.maximum(problem.used - 2 * np.count_nonzero(outcome.at.x), problem.used / 2)
     residual = _residual(pattern, mean)
     fit = Fit.of_prediction(z, np.array([residual]), error, freedom, residual + TINY, problem.m)
@@ -134,15 +176,15 @@ def _as_fitted(candidate: Candidate, pattern: Pattern, outcome: Outcome, mean: A
 
 def _residual(pattern: Pattern, mean: Array, where: Any = True) -> float:
     used = (pattern.weight > 0) & where
-    measured, predicted = (np.maximum(y - pattern.floor, 0)[used] for y in (pattern.target(mean), mean))
+    measured, predicted = (
+        np.maximum(y - pattern.floor, 0)[used] for y in (pattern.target(mean), mean)
+    )
     return float(np.linalg.norm(predicted**0.5 - measured**0.5) / np.sqrt(measured.sum() + TINY))
 
 
 def _is_unexplained(pattern: Pattern, mean: Array) -> bool:
-    """Starts also agree on a speck that fits only the envelope. Judge the brighter half of the light."""
-    levels = np.sort(mean[pattern.weight > 0])
-    middle = levels[np.searchsorted(total := levels.cumsum(dtype=float), total[-1] / 2)]
-    return _residual(pattern, mean, mean >= middle) > _UNEXPLAINED
+    """Judge the brightest pixels, since starts also agree on a speck that fits the envelope."""
+    return _residual(pattern, mean, mean >= _half_level(mean[pattern.weight > 0])) > _UNEXPLAINED
 
 
 def may_have_a_peak(candidate: Candidate) -> Array | bool:

@@ -99,12 +99,15 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     return found.noting("patchy", best.patchy and not exact, best.residual**0.5)
 
 
-def carried_on(candidate: Candidate, x: Array) -> tuple[Candidate, float]:
-    """Take a nearly exact x from another search to the end. Also return its residual."""
-    job, problem = candidate.job, candidate.pose()
-    end = _finished(candidate, problem, Constraint(job, problem, candidate.chunk), x, _LENGTHS[0])
-    found = replace(candidate, job=replace(end.job, knowledge=job.knowledge))
-    return after_rounds(found, end.x, end.moved, end.settled), end.residual
+def made_exact(candidate: Candidate, x: Array, support: Array) -> Candidate | None:
+    """Take the x of another search to an exact fit within a support, if there is one."""
+    job = candidate.job
+    within = replace(job, prepared=on_support(job.prepared, support), knowledge=Knowledge())
+    end = _search(replace(candidate, job=within), _LENGTHS[-1] // 2, x)
+    if end.residual >= job.assumed.tol:
+        return None
+    found = replace(candidate, job=replace(within, knowledge=job.knowledge))
+    return after_rounds(found, end.x, end.moved, end.settled)
 
 
 def _search(candidate: Candidate, length: int, x: Array | None, own_start: bool = False) -> _End:
@@ -121,14 +124,6 @@ def _search(candidate: Candidate, length: int, x: Array | None, own_start: bool 
     else:
         z = problem.random(job.rng)
         x = _reflected(problem, constraint, abs(z) if problem.nonnegative else z, length)
-    return _finished(candidate, problem, constraint, x, length)
-
-
-def _finished(
-    candidate: Candidate, problem: Problem, constraint: Constraint, x: Array, length: int
-) -> _End:
-    """Let a shrink-wrap out again, and descend."""
-    job = candidate.job
     for _ in range(_WIDENINGS * constraint.wraps):
         if constraint.job.knowledge.support is None:
             x = centred(x.reshape(job.operator.input_shape)).reshape(x.shape)

@@ -16,6 +16,7 @@ from phaseless.experiment.settings import Settings, flattened
 from phaseless.io.destinations import check_destination, free_name, write_file
 from phaseless.io.read import split_source
 from phaseless.io.write import WRITERS, save
+from phaseless.operators import RockingCurve
 from phaseless.plots.summary import all_converged
 from phaseless.solve import solve
 
@@ -48,11 +49,13 @@ def run(
     title: str,
     client: Any,
 ) -> int:
-    hold_out = hold_out or ("0.15" if destinations.report else "none")
     began = time.perf_counter()
     with warnings.catch_warnings(record=True, action="always", category=SamplingWarning) as caught:
         experiment = Experiment.of(settings)
         destinations.check()  # again, now that the inputs are known
+        # The starts on a rocking curve hold pixels out by themselves.
+        is_scored = destinations.report and not isinstance(experiment.A, RockingCurve)
+        hold_out = hold_out or ("0.15" if is_scored else "none")
         plan = None if hold_out == "none" else HoldOut.of(experiment, hold_out)
         result = solve(experiment.A, experiment.y, client=client, **experiment.options)
     seconds = time.perf_counter() - began

@@ -17,7 +17,8 @@ _LENGTHS = """blur camera_distance camera_pixel defocus distances diversity focu
     offset pitch pixel_size positions receive_positions scene slices step transmit_positions"""
 DIMENSIONS = dict.fromkeys(_LENGTHS.split(), "length")
 DIMENSIONS |= {"wavelength": "wavelength", "rotation": "angle", "frequencies": "frequency"}
-DIMENSIONS |= {"angle": "angle", "semi_angle": "angle"}
+_ANGLES = "angle horizontal_angle rocking_step semi_angle vertical_angle"
+DIMENSIONS |= dict.fromkeys(_ANGLES.split(), "angle")
 _PLAIN = {bool: "true or false", int: "a whole number", float: "a number", str: "a word in quotes"}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from phaseless.arrays import Array, Shape, numeric
 from phaseless.errors import InputError, choose
 from phaseless.experiment.arguments import arguments, call
-from phaseless.experiment.frames import Preparation
+from phaseless.experiment.frames import Preparation, selection
 from phaseless.experiment.instruments import KINDS, RECIPES, Kind, from_phases, raster
 from phaseless.experiment.layouts import stated_in
 from phaseless.experiment.options import solve_options
@@ -24,6 +24,7 @@ from phaseless.experiment.units import electron_wavelength
 from phaseless.experiment.values import converted, single
 from phaseless.instruments.optics import positive
 from phaseless.io.read import Contents
+from phaseless.priors import Support
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Experiment:
         values = geometry(kind, instrument)
         if _is_matrix_stack(values, contents):
             kind = Kind(from_phases)
+        if kind is KINDS["bragg"]:
+            A, y = _rocking_curve(values, contents, data, options.get("saturation", "auto"))
+            return Experiment(A, y, {"prior": Support()} | options | {"saturation": None}, False)
         y, more = _prepared(kind, values, contents, data, options.get("saturation", "auto"))
         A = build(kind, values, y.shape[-2:] if kind.per_frame else y.shape)
         if y.shape != getattr(A, "output_shape", y.shape) == y.shape[::-1]:
@@ -143,6 +147,21 @@ def _prepared(
             raise InputError("Only a far-field scan takes beam. To move the frames, give center.")
         values["beam"] = preparation.prepared_beam(raw)
     return preparation.apply(raw, saturation)
+
+
+def _rocking_curve(
+    values: dict[str, Any], contents: Contents, data: Settings, saturation: Any
+) -> tuple[Any, Array]:
+    """Return the instrument and y about the peak, with NaN for all that is not to be used."""
+    kind, cut = KINDS["bragg"], [data.pop(key, None) for key in ("peak_crop", "peak_bin")]
+    # With a dark level, the frames become floats in which clipped and masked values are NaN.
+    y, _ = _prepared(kind, values, contents, {"dark": 0} | data, saturation)
+    if "frames" in data:
+        count = pick_measurements(contents, None, 3, True).shape[data.get("frame_axis", 0)]
+        if len(strides := np.unique(np.diff(selection(data["frames"], count, "frames")))) != 1:
+            raise InputError("The frames of a rocking curve must be evenly spaced.")
+        values["rocking_step"] *= strides[0]
+    return build(kind, values, y.shape).around_peak(y, *cut)
 
 
 def _is_matrix_stack(values: dict[str, Any], contents: Contents) -> bool:

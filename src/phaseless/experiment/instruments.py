@@ -1,6 +1,6 @@
 """The kinds of instrument. The keys of [instrument] are the parameters of each kind's function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -134,6 +134,24 @@ def _scan(shape: Shape, positions: ArrayLike, pixel: Array, **optics: Any) -> op
     return operators.Ptychography(shape, stretched, pixel[1], **optics)
 
 
+def bragg(
+    shape: Shape,
+    wavelength: float,
+    camera_pixel: ArrayLike,
+    camera_distance: float,
+    horizontal_angle: float,
+    vertical_angle: float,
+    rocking_step: float,
+    rocking_axis: str = "y+",
+    camera_axes: Sequence[str] = ("y-", "x+"),
+) -> operators.Operator:
+    """Return the instrument for whole frames, with the grain in nanometres."""
+    camera, angles = (camera_pixel, camera_distance), (horizontal_angle, vertical_angle)
+    return operators.RockingCurve(
+        shape, 1e9 * wavelength, *camera, *angles, rocking_step, rocking_axis, camera_axes
+    )
+
+
 def window(name: str, size: int) -> Array:
     from scipy.signal import get_window
 
@@ -154,6 +172,7 @@ KINDS = {
     "near-field-ptychography": Kind(near_field_scan, "positions", "camera_pixel"),
     "4d-stem": Kind(electron_scan, "scan", "angle"),
     "oversampled-fourier": Kind(operators.OversampledFourier),
+    "bragg": Kind(bragg, camera_pixel="camera_pixel"),
     "short-time-fourier": Kind(operators.ShortTimeFourier),
     "metasurface": Kind(operators.Metasurface.from_apertures),
     "metasurface-fields": Kind(operators.Metasurface),

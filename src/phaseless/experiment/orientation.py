@@ -73,7 +73,7 @@ def turning(
 
     MATLAB has them last, a vector may be a row, and `pictures` may lie along two axes of a scan.
     """
-    is_cube = count == _frames_of_a_cube(shape) or (len(shape) == 4 and count != shape[-1])
+    is_cube = len(shape) == 4 and (count == _frames_of_a_cube(shape) or count != shape[-1])
     if pictures and axis is None and is_cube and count != shape[1]:  # that is a batch
         return lambda array: array.reshape(-1, *shape[2:])
     if axis is not None:
@@ -81,7 +81,7 @@ def turning(
             raise InputError(f"frame_axis is {axis!r}, but the shape is {shape} in {source}.")
     elif len(shape) == 2 and 1 in shape and count != 1:
         return np.ravel
-    elif count == shape[-1] == shape[0]:
+    elif count == shape[-1] == shape[0] or (pictures and count is None):
         _check_one_way(shape, source)
     elif count == shape[-1] and not (len(shape) == 4 and count == shape[1]):
         axis = -1

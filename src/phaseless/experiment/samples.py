@@ -72,6 +72,14 @@ def _triangle(size: int = 32) -> Array:
     return (rows + columns < size).astype(np.uint8)
 
 
+def _grain(A: Any, rng: Random) -> Array:
+    """Return a cuboctahedron of 440 nm with one broad facet, and a bent lattice."""
+    middle = np.array(A.input_shape)[:, None, None, None] / 2
+    x, y, z = r = np.tensordot(A.voxel, np.indices(A.input_shape) - middle, 1) / 220
+    depth = np.min([1 - abs(r).max(axis=0), (2 - abs(r).sum(axis=0)) / 1.7, 0.6 + y - x / 2], 0)
+    return np.clip(0.5 + 3 * depth, 0, 1) * np.exp(1j * (x * z + y**2))
+
+
 def _chirp(A: Operator, rng: Random) -> Array:
     time = np.linspace(-1, 1, A.input_shape[0])
     return np.exp(-2 * time**2 + 60j * time**2) + 0.2 * _noise(A, rng)
@@ -115,6 +123,7 @@ SAMPLES = {
         lambda rng: {"support.png": 255 * _triangle()},
         lambda A, rng: _triangle() * (0.2 + simulate.photograph((32, 32))),
     ),
+    "bragg": Sample((28, 32, 32), truth=_grain),
     "short-time-fourier": Sample(truth=_chirp),
     "metasurface": Sample(inputs=lambda rng: {"aperture.npz": _apertures(rng)}, truth=_scatterers),
     "metasurface-fields": Sample(

@@ -7,6 +7,7 @@ from matplotlib.figure import FigureBase
 
 from phaseless.arrays import Array, abs2
 from phaseless.data.alignment import phase_of
+from phaseless.plots.grain import draw_grain
 from phaseless.plots.images import draw_field
 
 if TYPE_CHECKING:
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 
 def draw_estimate(figure: FigureBase, result: "Result", unit: str | None) -> None:
+    if result._has_grain:
+        draw_grain(figure, result.grain, unit)
+        return
     x, seen, notes = np.asarray(result.x), np.asarray(result.seen), []
     shape, batch = result.operator.input_shape, np.shape(result.status)
     if x.ndim > len(shape) + len(batch):

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from phaseless.plots.estimate import draw_estimate
 from phaseless.plots.fit import draw_fit, draw_scores
+from phaseless.plots.grain import draw_grain, draw_resolution
 from phaseless.plots.images import draw_field
 from phaseless.plots.result import png
 from phaseless.plots.summary import headline, table_html, verdict_html
@@ -31,13 +32,16 @@ def report_html(
     validation: Validation | None = None,
     by_frame: bool = False,
 ) -> str:
-    """Lengths are taken to be in metres."""
+    """Lengths are taken to be in metres, and those of a grain in nanometres."""
     parts = [verdict_html(result, validation)]
     parts += [f'<p class="warning">{escape(warning)}</p>' for warning in warnings]
-    parts += [
-        "<h2>The estimate</h2>",
-        _picture("Amplitude and phase of x", 4.4, draw_estimate, result, "m"),
-    ]
+    if result._has_grain:
+        parts += _grain(result)
+    else:
+        parts += [
+            "<h2>The estimate</h2>",
+            _picture("Amplitude and phase of x", 4.4, draw_estimate, result, "m"),
+        ]
     probe = getattr(result.operator, "parameters", {}).get("probe")
     if probe is not None:
         first, pixel = probe.reshape(-1, *probe.shape[-2:])[0], result.operator.pixel_size
@@ -63,6 +67,23 @@ def _picture(words: str, height: float, draw: Callable[..., None], *arguments: A
     figure = Figure((10, height), layout="constrained")
     draw(figure, *arguments)
     return f'<img alt="{words}" src="data:image/png;base64,{b64encode(png(figure)).decode()}">'
+
+
+def _grain(result: Result) -> Iterator[str]:
+    grain = result.grain
+    yield "<h2>The grain</h2>"
+    yield _picture("Density, displacement and strain in three slices", 8.6, draw_grain, grain, "nm")
+    yield table_html(
+        {
+            "size along x, y, z": " × ".join(f"{side:.0f}" for side in grain.size) + " nm",
+            "volume": f"{grain.volume:.3g} nm³",
+            "rms displacement": f"{np.nanstd(grain.displacement):.2g} nm",
+            "rms strain": f"{100 * np.nanstd(grain.strain):.2g}%",
+            "voxel of this grid": f"{grain.voxel_size:g} nm",
+        }
+    )
+    if (resolution := result._solutions.resolution) is not None:
+        yield _picture("The Fourier shell correlation", 3, draw_resolution, resolution, "nm")
 
 
 def _held_out(validation: Validation, by_frame: bool) -> Iterator[str]:

@@ -30,11 +30,11 @@ def plot_result(result: "Result", unit: str | None = None) -> Figure:
 
     `unit` names the unit of the instrument's lengths, such as "m" or "µm", for the scale bar.
     """
-    figure = _Shown((10, 8), layout="constrained")
+    figure = _Shown((10, 12 if result._has_grain else 8), layout="constrained")
     if result._data is None:  # read from a file
         draw_estimate(figure, result, unit)
     else:
-        grid = figure.add_gridspec(2, height_ratios=(5, 4))
+        grid = figure.add_gridspec(2, height_ratios=(9 if result._has_grain else 5, 4))
         top, bottom = (figure.add_subfigure(grid[row]) for row in range(2))
         draw_estimate(top, result, unit)
         draw_fit(bottom, result)

@@ -27,6 +27,8 @@ class Recipe(NamedTuple):
     feedback: float = 0.9
     relaxation: float = 0.98
     """Below 1, it draws the field toward the data. Else noise drives it ever further off."""
+    heat: float = 0.1
+    """Of the annealing that follows. A high one wipes out the faint parts of an uneven object."""
     blur: float | None = None
     of_peak: bool = False
     """The threshold is a share of the peak, as users state it."""

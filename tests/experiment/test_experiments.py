@@ -42,7 +42,7 @@ def stack(**changes):
     return Experiment.of(files.merged(STACK, changes))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "bragg"])  # see test_bragg.py
 def test_a_template_runs_at_once_and_finds_its_truth(kind, capsys):
     assert main(["init", kind]) == 0
     capsys.readouterr()

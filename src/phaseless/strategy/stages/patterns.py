@@ -16,12 +16,11 @@ from phaseless.patterns.peak import find_peak
 from phaseless.patterns.search import PASSES, Outcome, Search
 from phaseless.patterns.shrink_wrap import outline
 from phaseless.problems.counters import Counters
-from phaseless.runtime.threads import thread_count
+from phaseless.runtime.threads import cores
 from phaseless.strategy.candidate import Candidate
 from phaseless.strategy.stages.instruments import after_rounds
 from phaseless.strategy.stages.projections import made_exact
 
-_LARGE = 100_000  # pixels, from which a transform is worth sharing among the cores
 _NARROWEST = 4  # pixels along each axis of x; fewer have no outline
 _DARK = 0.01  # of the pixels: no exact pattern has so many at zero or below
 _MAY_BE_EXACT = 0.01  # a closer fit of data that show no noise is carried on without any prior
@@ -69,8 +68,6 @@ def _half_level(y: Array) -> float:
 
 
 def search(candidate: Candidate, systems: Array) -> Candidate:
-    from scipy.fft import set_workers
-
     job, real = candidate.job, candidate.hypothesis.real
     model: Any = job.operator
     pattern = Pattern.of(
@@ -88,7 +85,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
                 None if given is None else given / pattern.unit**0.5
             )
             raise OutOfSteps
-        with set_workers(thread_count() if pattern.m > _LARGE else 1):
+        with cores():  # the products are too small for BLAS's threads, which would only wait
             outcome = search.run(given, PASSES if job.max_iter is None else np.inf)
     except OutOfSteps:
         outcome = search.interrupted()

@@ -51,6 +51,7 @@ nav:
       - holography.md
       - wavefronts.md
       - audio.md
+      - bragg.md
       - priors.md
       - rank.md
       - estimators.md

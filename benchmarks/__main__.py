@@ -26,6 +26,7 @@ TABLES += (
     "fibre",
     "wavefronts",
     "audio",
+    "crystals",
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

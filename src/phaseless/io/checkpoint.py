@@ -148,9 +148,8 @@ class Checkpoint:
         for name, value in json.loads(json.dumps(self._settings)).items():
             if (name, value) == ("refine", "auto") and "option_marks" not in arrays:
                 value = []  # the default of 0.1.0
-            if result.settings.get(name) != value or marks.get(name) != self._option_marks.get(
-                name
-            ):
+            is_same = _stated(result.settings.get(name)) == _stated(value)
+            if not is_same or marks.get(name) != self._option_marks.get(name):
                 yield name
         # A change in A that is far below the wanted error does not matter.
         least = _SINGLE if is_single(job.operator.dtype) else _DOUBLE
@@ -180,6 +179,13 @@ def _finish(job: Job, part: Solutions) -> None:
         none = np.zeros(np.count_nonzero(wrong), bool)
         negative = {"negative": moved[wrong]} if wrong.any() else {}
         part.conclude(wrong, Evidence(~none, none, part.error[wrong], findings=negative))
+
+
+def _stated(setting: Any) -> Any:
+    """Drop the fields that are None, which an earlier release may not have had."""
+    if isinstance(setting, dict):
+        return {name: _stated(value) for name, value in setting.items() if value is not None}
+    return [_stated(item) for item in setting] if isinstance(setting, list) else setting
 
 
 def _agree(kept: Any, mark: Array, closeness: float) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from phaseless.arrays import Array, Shape
 from phaseless.data.layout import Layout
+from phaseless.diagnostics.rings import Resolution
 from phaseless.diagnostics.verdict import Status
 from phaseless.errors import InputError
 from phaseless.io.write import Record
@@ -62,6 +63,9 @@ def record(result: Result) -> Record:
     arrays |= {f"instrument_{k}": v for k, v in operator.readings(arrays["x"]).items()}
     for name, change in solutions.calibration.items():
         arrays |= {f"calibration_{name}_{k}": v for k, v in change._asdict().items()}
+    if (resolution := solutions.resolution) is not None:
+        arrays |= {f"resolution_{name}": curve for name, curve in vars(resolution).items()}
+        arrays["resolution"] = resolution.period
     band = solutions.passband
     hypothesis = {
         "frame_shape": operator.output_shape,
@@ -162,6 +166,10 @@ def _result(arrays: Record) -> Result:
             for name in told.get("calibrated", ())
         },
     )
+    if "resolution" in arrays:
+        solutions.resolution = Resolution(arrays["resolution"])
+        for name in Resolution.__annotations__:
+            setattr(solutions.resolution, name, arrays[f"resolution_{name}"])
     if "passband" in arrays:
         fourier = Fourier(shape, told["centred"])
         solutions.passband = DiagonalInSpectrum(np.ones(1), arrays["passband"], fourier)

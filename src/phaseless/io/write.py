@@ -100,6 +100,8 @@ def save(result: "Result", path: Path, overwrite: bool, unwrap: bool = False) ->
     arrays = record(result) | ({"phase": result.unwrapped_phase()} if unwrap else {})
     if (places := getattr(result.operator, "places", None)) is not None:
         arrays["instrument_positions"] = places * result.operator.pixel_size
+    if result._has_grain:
+        arrays |= {f"grain_{name}": np.asarray(value) for name, value in vars(result.grain).items()}
     return write_file(path, lambda file: writer(file, arrays), overwrite)
 
 

@@ -136,6 +136,8 @@ def _checked_knowledge(
         raise InputError("A stack of matrices takes no prior and no named method, only a rank.")
     if method is None:
         return knowledge
+    if np.any(operator.setup.get("blur", 0)):
+        raise InputError(f"{type(method).__name__} cannot allow for a blur. Leave method out.")
     if knowledge.shrink_wrap or knowledge.regularisers or (knowledge.sparse and not method.sparse):
         raise InputError(
             f"{type(method).__name__} cannot use this prior. Leave method out; for Sparse, "

@@ -9,6 +9,7 @@ from phaseless.arrays import SINGLE_TOL, TINY, Array, floating, is_single
 from phaseless.conditioning import Preconditioned
 from phaseless.data.layout import Layout
 from phaseless.data.measurements import Chunk
+from phaseless.diagnostics.rings import Resolution
 from phaseless.diagnostics.verdict import Evidence, judge
 from phaseless.errors import InputError
 from phaseless.jobs.job import Job
@@ -86,6 +87,7 @@ class Solutions:
     fitted: tuple[str, ...] = ()  # the names by which `with_fitted` makes it from the user's
     calibration: dict[str, Refinement] = field(default_factory=dict)
     passband: DiagonalInSpectrum | None = None  # the frequencies of x that are seen
+    resolution: Resolution | None = None  # of a single x, if its search has found that
     free: bool = True  # no prior or rank shapes x, so the Fisher information of A bounds its error
     file: Any = None  # the memory map of which x is a view, if any
 
@@ -166,6 +168,7 @@ class Solutions:
             part.passband or self.passband,
         )
         self.fitted, self.calibration = part.fitted, part.calibration
+        self.resolution = part.resolution
         if part.used.any():
             self.seen = part.seen
 

@@ -6,6 +6,7 @@ from phaseless.instruments.multiplane import Multiplane
 from phaseless.instruments.oversampled_fourier import OversampledFourier
 from phaseless.instruments.point_spread import PointSpread
 from phaseless.instruments.ptychography import Ptychography
+from phaseless.instruments.rocking_curve import RockingCurve
 from phaseless.instruments.short_time_fourier import ShortTimeFourier
 from phaseless.operators.base import Operator
 from phaseless.operators.coded_diffraction import CodedDiffraction
@@ -32,6 +33,7 @@ __all__ = [
     "OversampledFourier",
     "PointSpread",
     "Ptychography",
+    "RockingCurve",
     "ShortTimeFourier",
     "Sparse",
     "Stacked",

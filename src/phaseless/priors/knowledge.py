@@ -15,7 +15,7 @@ from phaseless.runtime.devices import Device
 @dataclass(frozen=True, eq=False)
 class Knowledge:
     support: Array | None = None  # shaped like x
-    shrink_wrap: bool = False
+    shrink_wrap: Support | None = None  # the prior that asks for one
     sparse: Sparse | None = None  # where a search for the support can serve it
     regularisers: tuple[Prior, ...] = ()
 
@@ -42,7 +42,7 @@ class Knowledge:
         if not support.any():
             raise InputError("The supports have no entry in common.")
         known = None if support.all() else support
-        wrap = any(item.shrink_wrap or item.mask is None for item in supports)
+        wrap = next((item for item in supports if item.wraps), None)
         only = others[0] if len(others) == 1 else None
         if isinstance(only, Sparse) and not joint and (known is None or only.basis is None):
             return Knowledge(known, wrap, only)

@@ -13,6 +13,7 @@ from phaseless.conditioning import Preconditioned, Prepared
 from phaseless.data.alignment import mode_distance
 from phaseless.data.measurements import Chunk
 from phaseless.diagnostics.darkness import is_empty
+from phaseless.diagnostics.rings import Resolution
 from phaseless.diagnostics.verdict import is_accepted, total_error
 from phaseless.initializers import Start
 from phaseless.jobs.job import Job
@@ -88,6 +89,8 @@ class Candidate:
     held_out: HeldOut | None = None
     judged: bool = False
     """A search has held data out itself, and its error needs no further descents."""
+    resolution: Resolution | None = None
+    """If the search has already compared two halves of the data."""
     sensed: Preconditioned | None = None
     """Tells which part of x is seen, where the problem's own coordinates do not."""
 

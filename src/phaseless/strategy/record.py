@@ -47,7 +47,7 @@ def record(
     if candidate.hypothesis.reference:
         solutions.reference[systems] = x[:, n]
     sensed = candidate.sensed or problem.A
-    solutions.seen = sensed.seen[:n]
+    solutions.seen, solutions.resolution = sensed.seen[:n], candidate.resolution
     if isinstance(sensed.columns, DiagonalInSpectrum):
         solutions.passband = sensed.columns
 

@@ -24,7 +24,7 @@ class Constraint:
     def __init__(self, job: Job, problem: Problem, chunk: Chunk) -> None:
         self.job, self.problem, sparse = job, problem, job.knowledge.sparse
         self.k = None if sparse is None or sparse.basis is not None else sparse.k
-        self.wraps = job.knowledge.shrink_wrap
+        self.wraps = job.knowledge.shrink_wrap is not None
         self.allowed: Array | None = None
         if self.wraps and job.knowledge.support is None:
             autocorrelation = job.operator.autocorrelation(
@@ -38,10 +38,11 @@ class Constraint:
             z = np.maximum(z, 0)
         if self.k is not None:
             z = z * largest(power_of(z), self.k)[:, None]
-        if self.wraps and iteration % _WRAP_EVERY == 0:
+        if (given := self.job.knowledge.shrink_wrap) and iteration % _WRAP_EVERY == 0:
             blur = max(_FIRST_BLUR * _SHARPENING ** (iteration / _WRAP_EVERY), _LAST_BLUR)
             x = self.problem.to_x(z if self.allowed is None else z * self.allowed)
-            flags = wrapped(x.reshape(self.job.operator.input_shape), blur, _SHARE)
+            x = x.reshape(self.job.operator.input_shape)
+            flags = wrapped(x, given.blur or blur, given.threshold or _SHARE)
             self.allowed = self.problem.to_z(flags.reshape(1, -1) * 1.0)[0, 0] != 0
         return z if self.allowed is None else z * self.allowed
 

@@ -77,7 +77,7 @@ def error_from_noise(at: Estimate, noise: float) -> float:
 
     Where the frames sense little, x is taken to be as strong as at any finer frequency.
     """
-    x, rings = at.x / np.sqrt(abs2(at.x).mean()), ring_numbers(at.x.shape, (1, 1)).ravel()
+    x, rings = at.x / np.sqrt(abs2(at.x).mean()), ring_numbers(at.x.shape, np.eye(2)).ravel()
     side = min(x.shape)
     counts = np.bincount(rings)[1 : side // 2]
     strength = np.bincount(rings, abs2(fft(x)).ravel())[1 : side // 2] / counts

@@ -28,6 +28,7 @@ _HOLES, _DARK = (1 / 32, 1 / 10), 0.4  # of the frame: the sizes of a hole; of t
 _REFOCUS, _WAYS, _ZOOMS = 0.9, 9, 4  # of the least distance, searched in steps that then halve
 _SHARPER = 0.96  # of the roughness, which a true focus leaves at most
 _FEWEST = 3  # planes that say more of the phase than a start does
+_SHADED, _MOST_SHADES = 0.6, 8  # of that light too: more such spots are the grains of a specimen
 _DEEP = 0.03  # of the brightest light: the dark outskirts of a beam are no hole
 _CHARGES = 1, -1, 2, -2, 3, -3
 
@@ -142,7 +143,7 @@ class Multiplane(Microscope):
 
     def rival_starts(self, y: Array, used: Array) -> Iterator[Array]:
         """A vortex leaves a hole in the light that no distance fills."""
-        from scipy.ndimage import gaussian_filter
+        from scipy.ndimage import gaussian_filter, label
 
         y, used, distances = (
             values[self.in_use] for values in (np.maximum(y, 0), used, self.distances)
@@ -152,7 +153,8 @@ class Multiplane(Microscope):
         mean = gaussian_filter(y[(distances != 0) | ~distances.any()].max(axis=0), 1)
         around = [gaussian_filter(mean, min(mean.shape) * share) for share in _HOLES]
         depth = np.max([_DARK * light - mean for light in around], axis=0)
-        if depth.max() <= _DEEP * mean.max():
+        shaded = np.max([_SHADED * light - mean for light in around], axis=0) > _DEEP * mean.max()
+        if depth.max() <= _DEEP * mean.max() or label(shaded)[1] > _MOST_SHADES:
             return
         hole = np.unravel_index(depth.argmax(), depth.shape)
         under = (self.crop(places)[hole] for places in np.indices(self.window))

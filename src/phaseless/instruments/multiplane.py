@@ -24,7 +24,7 @@ from phaseless.instruments.optics import (
 )
 from phaseless.operators.coordinates import Fourier
 
-_HOLES, _DARK = (1 / 32, 1 / 10), 0.4  # of the frame: the sizes of a hole; of the light around it
+_HOLES, _DARK = (1 / 9, 1 / 3), 0.4  # of the frame: what surrounds a hole; of the light around it
 _REFOCUS, _WAYS, _ZOOMS = 0.9, 9, 4  # of the least distance, searched in steps that then halve
 _SHARPER = 0.96  # of the roughness, which a true focus leaves at most
 _FEWEST = 3  # planes that say more of the phase than a start does
@@ -143,7 +143,7 @@ class Multiplane(Microscope):
 
     def rival_starts(self, y: Array, used: Array) -> Iterator[Array]:
         """A vortex leaves a hole in the light that no distance fills."""
-        from scipy.ndimage import gaussian_filter, label
+        from scipy.ndimage import gaussian_filter, label, uniform_filter
 
         y, used, distances = (
             values[self.in_use] for values in (np.maximum(y, 0), used, self.distances)
@@ -151,7 +151,7 @@ class Multiplane(Microscope):
         y = np.where(used, y, y.mean(axis=0, where=used | ~used.any(axis=0)))
         # At distance 0, a phase plate shows no hole yet.
         mean = gaussian_filter(y[(distances != 0) | ~distances.any()].max(axis=0), 1)
-        around = [gaussian_filter(mean, min(mean.shape) * share) for share in _HOLES]
+        around = [uniform_filter(mean, int(min(mean.shape) * share) | 1) for share in _HOLES]
         depth = np.max([_DARK * light - mean for light in around], axis=0)
         shaded = np.max([_SHADED * light - mean for light in around], axis=0) > _DEEP * mean.max()
         if depth.max() <= _DEEP * mean.max() or label(shaded)[1] > _MOST_SHADES:

@@ -42,7 +42,8 @@ _DOUBTS = {
 }
 """What to try for the findings that widen the error estimate."""
 _NAMED = "positions", "gains", "background", "probe_drift", "shifts", "distances", "illumination"
-_NO_NOISE = {"unpredicted", "imperfect", "misfit", "unsuited"}  # the residual is then mostly misfit
+# With these findings, the residual is mostly misfit.
+_NO_NOISE = {"unpredicted", "imperfect", "approximate", "misfit", "unsuited"}
 
 
 def compose(job: "Job", solutions: "Solutions") -> str:

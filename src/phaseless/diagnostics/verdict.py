@@ -37,7 +37,7 @@ FINDINGS: dict[str, Status | None] = {
     "waveform": Status.STALLED,
     # These only add to the error: a wrong model or prior, and what the data barely sense.
     **dict.fromkeys(("misfit", "excess", "imperfect", "unsuited", "remainder", "shared", "gap")),
-    **dict.fromkeys(("hidden", "soft", "loose", "moving", "unsettled")),
+    **dict.fromkeys(("approximate", "hidden", "soft", "loose", "moving", "unsettled")),
     **dict.fromkeys(("raster", "slices", "stretch", "gains")),
     "dark": Status.NO_SIGNAL,
 }

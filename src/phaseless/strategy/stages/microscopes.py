@@ -32,6 +32,7 @@ from phaseless.strategy.stages.instruments import (
 )
 from phaseless.strategy.thresholds import NEAR
 
+_TRUE_MODEL = 0.02  # of the signal: a fit that leaves more has a misfit, which hides the noise
 _FEW = 2  # frames, which give no more equations than x has real unknowns
 
 
@@ -179,4 +180,5 @@ def _judged(candidate: Candidate, search: Search, residuals: Residuals, noise: f
     )
     remark = f"{reason}: total variation, at {search.strength:.2g} times the noise."
     candidate = candidate.with_fit(fit, judged=True, remarks=(*candidate.remarks, remark))
+    candidate = candidate.noting("approximate", unexplained > _TRUE_MODEL)
     return with_prediction(candidate, unexplained, "tiles")

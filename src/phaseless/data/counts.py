@@ -23,7 +23,12 @@ def count_size(y: Array) -> float:
     return float(gaps.min()) if enough and (abs(steps - np.rint(steps)) < _OFF_LATTICE).all() else 0
 
 
+def read_variance(y: Array) -> float:
+    """Return the variance of the read noise, which only values below zero show alone."""
+    return np.mean(y[y < 0] ** 2) if y.min() < 0 else 0
+
+
 def noise_floor(y: Array) -> float:
     """Return the intensity below which the noise of some frames no longer falls."""
-    read_noise = np.sqrt(np.mean(y[y < 0] ** 2)) if y.min() < 0 else 0
+    read_noise = np.sqrt(read_variance(y))
     return float(max(np.multiply(_FLOORS, (count_size(y), read_noise, np.maximum(y, 0).mean()))))

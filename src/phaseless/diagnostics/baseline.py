@@ -6,6 +6,7 @@ from phaseless.arrays import TINY, Array, Shape, norms
 
 _SAMPLED = 1 << 14  # pixels, which give a contrast to a per cent
 _DOUBT = 2  # standard errors, which matter only in very dim light
+_WILD = 4  # standard deviations; a few such residuals must not hide what the others share
 
 
 def blank_frames(y: Array, used: Array) -> Array:
@@ -33,8 +34,9 @@ def unexplained_share(
     return float(max(clear, 0) / varied) if varied > 0 else 1.0
 
 
-def white_share(residuals: Array) -> float:
-    """Return the share of some frames' residuals that their neighbouring pixels do not share."""
+def white_share(scores: Array) -> float:
+    """Return the share of some frames' standardised residuals that no neighbouring pixel has."""
+    residuals = scores.clip(-_WILD, _WILD)
     shared = [np.vdot(residuals, np.roll(residuals, 1, axis)) for axis in range(1, residuals.ndim)]
     return float(np.clip(1 - max(shared) / (np.vdot(residuals, residuals) + TINY), 0, 1))
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from phaseless.arrays import TINY, Array, Shape, abs2, numeric
 from phaseless.errors import InputError
 from phaseless.instruments import pupil
-from phaseless.instruments.optics import finite, frame_shape, positive
-from phaseless.instruments.star_image import StarImage, cis
+from phaseless.instruments.optics import finite, frame_shape, positive, unit_phasors
+from phaseless.instruments.star_image import StarImage
 from phaseless.operators.base import Operator
 from phaseless.operators.model import Pullback
 from phaseless.runtime.fourier import transform
@@ -139,7 +139,9 @@ class PointSpread(Operator):
             # Interpolate the brightest of the samples at half of λ/D.
             coarse = abs(transform(light, (0, 1), sizes=(2 * len(light),) * 2, keep=True))
             places = np.add.outer(np.argwhere(coarse == coarse.max())[0], np.linspace(-1, 1, 65))
-            down, across = cis(-np.pi / len(light) * places[..., None] * np.arange(len(light)))
+            down, across = unit_phasors(
+                -np.pi / len(light) * places[..., None] * np.arange(len(light))
+            )
             return abs(down @ light @ across.T).max() ** 2 / (abs(light).sum() ** 2 + TINY)
 
         pupils = self._pupils(x) * self.transmission(self.input_shape[0])
@@ -241,9 +243,9 @@ class PointSpread(Operator):
         weight, matrices = weight * self._transfer(frequencies), []
         for axis, pixels in enumerate(self.output_shape[1:]):
             places = np.arange(pixels)[:, None] - pixels // 2
-            waves = cis((-2 * np.pi * places * frequencies).astype("f4"))
+            waves = unit_phasors((-2 * np.pi * places * frequencies).astype("f4"))
             shifts = self.parameters["shifts"][:, axis, None, None, None]
-            ramps = (weight * cis(2 * np.pi * shifts * frequencies)).astype("c8")
+            ramps = (weight * unit_phasors(2 * np.pi * shifts * frequencies)).astype("c8")
             waves = waves if views is None else views[axis] @ waves
             matrices.append(irfft(waves * ramps, 2 * size))
         return colours.astype("f4"), matrices[0], matrices[1]
@@ -297,10 +299,10 @@ class PointSpread(Operator):
         transforms = []
         for pixels, shifts in zip(self.output_shape[1:], self.parameters["shifts"].T, strict=True):
             places = np.arange(pixels) - pixels // 2 - shifts[:, None]
-            waves = cis(-2 * np.pi * places[..., None] * frequencies)
+            waves = unit_phasors(-2 * np.pi * places[..., None] * frequencies)
             transforms.append(waves[:, None] * modes.T[:, None])
         gains = np.sqrt(self.parameters["gains"])[:, None, None]
-        return gains * self.transmission(size) * cis(self.known_phases(size)), transforms
+        return gains * self.transmission(size) * unit_phasors(self.known_phases(size)), transforms
 
     @cached_property
     def states(self) -> int:  # type: ignore[override]

@@ -12,17 +12,11 @@ from itertools import product
 import numpy as np
 
 from phaseless.arrays import Array, abs2
+from phaseless.instruments.optics import unit_phasors
 from phaseless.runtime.fourier import transform
 from phaseless.runtime.threads import in_threads
 
 _AT_ONCE = 1 << 16  # complex entries, which stay in a core's own cache
-
-
-def cis(angles: Array) -> Array:
-    """Return exp(i · angles). In single precision this is several times faster than `exp`."""
-    waves = np.empty(angles.shape, np.result_type(angles, np.complex64))
-    waves.real, waves.imag = np.cos(angles), np.sin(angles)
-    return waves
 
 
 def _spread(waves: Array, out: Array | None = None) -> Array:
@@ -56,7 +50,7 @@ class StarImage:
 
     @cached_property
     def phasors(self) -> Array:
-        return cis(self.phases[:, None] * self.colours[:, None, None])
+        return unit_phasors(self.phases[:, None] * self.colours[:, None, None])
 
     @cached_property
     def fields(self) -> Array:

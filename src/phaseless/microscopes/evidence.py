@@ -12,7 +12,6 @@ from phaseless.microscopes.frames import Frames
 from phaseless.microscopes.objective import Estimate, weighted
 from phaseless.microscopes.unknowns import background_of, sensitivities
 
-_WILD = 4  # standard deviations; a few such residuals must not hide what the others share
 _FAINT = 0.2  # of its noise: a frame may vary by so much more, and still show nothing
 _SMOOTHED = 0.1  # of a dim frame's variation, which the prior of a true model may cost
 _ANGLES = 6  # at which each ring of frequencies is sampled
@@ -64,7 +63,7 @@ class Residuals:
 
     def _scores(self, variances: Array) -> Array:
         scores = self.miss / np.sqrt(variances + 1e-30, dtype=np.float32)[:, None, None]
-        return (scores * (self.data.weight > 0).reshape(scores.shape)).clip(-_WILD, _WILD)
+        return scores * (self.data.weight > 0).reshape(scores.shape)
 
 
 def power(at: Estimate) -> Array:

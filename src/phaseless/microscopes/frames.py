@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from phaseless.arrays import Array, Shape
-from phaseless.data.counts import count_size, noise_floor
+from phaseless.data.counts import count_size, noise_floor, read_variance
 from phaseless.data.measurements import Chunk
 from phaseless.likelihoods import Noise
 
@@ -53,7 +53,7 @@ class Frames:
         elif noise.gain and noise.read_noise:
             floor = max(floor, noise.read_noise**2 / noise.gain)
         # Noise lowers the mean of a root, by as much as this makes up.
-        read = np.mean(y[y < 0] ** 2) if is_signed else 0
+        read = read_variance(y)
         lifted = y + (y > 0) * (count * (noise.gain != 0) / 4) + (floor + read / (4 * floor))
         roots = np.sqrt(np.maximum(lifted / unit, 0).astype(np.float32))
         if chunk.weights is not None:

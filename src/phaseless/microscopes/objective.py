@@ -69,6 +69,8 @@ def sweep(
 
 
 def knobs_of(at: Estimate, data: Frames, names: Collection[str]) -> dict[str, Knob]:
+    if not names:
+        return {}
     core, fourier = weighted(at).in_own_basis()
     assert fourier is not None
     freedoms, spectrum = at.model.freedoms(names), fourier.forward(at.x.reshape(1, -1))

@@ -11,7 +11,8 @@ from phaseless.data.alignment import relative_error
 from phaseless.instruments.microscope import Microscope
 from phaseless.microscopes.descent import EXACT, Descent
 from phaseless.microscopes.evidence import Residuals
-from phaseless.microscopes.objective import Estimate, Objective, knobs_of, sweep
+from phaseless.microscopes.objective import Estimate, knobs_of, sweep, weighted
+from phaseless.microscopes.unknowns import Picture
 from phaseless.priors.base import Prior, converged
 
 _PART, _ROUND = 8, 12  # steps: on the frames that come first, and on all
@@ -178,9 +179,9 @@ class Search(Descent):
         return at
 
     def _better_strength(self, at: Estimate) -> float:
-        prior = self.prior(at, self.noise(at))
-        picture, turn = Objective(at, self.data, (), prior).picture, np.ones_like(at.x)
-        both = prior(at.x)[1], sweep(at, self.data, (), self.data.held)[1]["x"]
+        _, smoothing, stiffness = self.prior(at, self.noise(at))(at.x)
+        picture, turn = Picture(weighted(at), at.x, stiffness), np.ones_like(at.x)
+        both = smoothing, sweep(at, self.data, (), self.data.held)[1]["x"]
         self.counters.passes += 1
         pull, held = (picture.pulled(gradient, at.x, turn)[0] for gradient in both)
         return max((1, _STRIDE, 1 / _STRIDE), key=lambda k: self._gain(at, (k - 1) * pull, held))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from phaseless.arrays import TINY, Array, Shape, abs2
+from phaseless.data.counts import read_variance
 from phaseless.data.measurements import Chunk
 from phaseless.instruments.far_field import far_field, near_field, partly_coherent
 from phaseless.instruments.oversampled_fourier import OversampledFourier
@@ -70,8 +71,7 @@ class Pattern:
         spikes = _spikes(np.where(used, seen, np.inf), count) & used
         used = used & ~spikes
         unit = float(np.mean(np.maximum(y, 0) * used)) or 1
-        read_noise = np.sqrt(np.mean(seen[seen < 0] ** 2)) if seen.min() < 0 else 0
-        least = max(np.multiply(_FLOORS, (count, read_noise, unit)))
+        least = max(np.multiply(_FLOORS, (count, np.sqrt(read_variance(seen)), unit)))
         floor = np.asarray((np.maximum(known, 0) + least) / unit, np.float32)
         y = np.maximum(y * used / unit + floor, least / unit / 100).astype(np.float32)
         weight = used * shaped(chunk.weights, 1.0)

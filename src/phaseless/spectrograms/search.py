@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from phaseless.arrays import Array
+from phaseless.diagnostics.patchiness import is_patchy, is_peaked
 from phaseless.instruments.framing import Transform
+from phaseless.instruments.optics import unit_phasors
 from phaseless.methods import LBFGS
 from phaseless.methods.descent import Descent, descend
 from phaseless.methods.loop import iterate
@@ -30,7 +32,6 @@ _SLACK = 1e-6  # of the loss: a slow twist hardly shows in it
 _SOFT = 100  # times the residual: the error that a twist can hide
 _LOOSEST = 1e-5  # a looser fit may have a wall in a quiet place, whatever `tol` allows
 _SILENT = 1e-10  # of the loudest frequency's energy: the misfit of a fainter one tells nothing
-_PEAKED = 0.2  # a median of this share of the root mean square; Gaussian noise has 0.67
 _PAYS = 0.7  # of the residual before a round of them: a local minimum gains far less
 
 
@@ -78,14 +79,14 @@ class Search:
     @property
     def has_partials(self) -> bool:
         """Whether a few loud bins hold the energy, as those of noise do not."""
-        return bool(np.median(self._filled) < _PEAKED * np.sqrt(np.mean(self._filled**2)))
+        return is_peaked(self._filled)
 
     def start(self, rng: np.random.Generator | None = None) -> End:
         """Take the phase from its gradient, or at random, and improve it from the low bands up."""
         whole, filled, counters = self._units[0], self._filled, self.plain.counters
         phase = integrated_phase(whole, filled) if rng is None else rng.uniform(-4, 4, filled.shape)
         phase = (phase % (2 * np.pi)).astype(np.float32)
-        spectra, energy = filled * (np.cos(phase) + 1j * np.sin(phase)), np.sum(filled**2, axis=0)
+        spectra, energy = filled * unit_phasors(phase), np.sum(filled**2, axis=0)
         for factor in _BANDS if counters.budget.iterations_left > 0 else ():
             if whole.framing.hop % factor or whole.n_fft % factor:
                 continue
@@ -172,10 +173,9 @@ class Search:
     def is_patchy(self, end: End) -> bool:
         """Tell whether the misfit lies in a few places, as that of noise does not."""
         problem = self.white
-        root, miss = problem.amplitudes[0], abs(problem.miss(problem.to_z(end.x))[0])
+        root, miss = problem.amplitudes[0], problem.miss(problem.to_z(end.x))[0]
         loud = root >= np.median(root[root > 0])
-        forms = miss[loud], miss[loud] / root[loud]  # noise is even, or grows with the signal
-        return all(np.median(form) < _PEAKED * np.sqrt(np.mean(form**2)) for form in forms)
+        return is_patchy(miss[loud], root[loud])
 
     def _descent(self, problem: Problem, end: End, steps: int) -> Descent:
         method = LBFGS(memory=10, slack=_SLACK, preconditioner=self._twists)

@@ -18,7 +18,6 @@ _STEPS = 15  # after which little is left of what those frames alone had put int
 _INTO_X = 0.8  # of the root of the unexplained share: the error against the contrast, as simulated
 _NO_BETTER = 0.5  # of the variation about a blank: ruined fits leave more, and good ones a tenth
 _FAINTEST = 1e-3  # of the mean of y, or one count: darker pixels are not weighted up any further
-_WILD = 4  # standard deviations; a few such residuals must not hide what the others share
 
 
 def has_frames(candidate: Candidate) -> Array | bool:
@@ -85,7 +84,7 @@ def _unexplained(
     )
     constant, linear, quadratic = np.nan_to_num(fit.variance[0], posinf=0)
     law = constant + linear * fitted
-    scores = (used * (y - fitted) / np.sqrt(law + quadratic * fitted**2 + TINY)).clip(-_WILD, _WILD)
+    scores = used * (y - fitted) / np.sqrt(law + quadratic * fitted**2 + TINY)
     white = white_share(scores.reshape(candidate.job.operator.output_shape))
     known = 0 if problem.pedestal is None else problem.pedestal.reshape(y.shape)
     count = count_size((y + fit.background[0] + known)[used > 0])

@@ -45,7 +45,8 @@ def is_a_microscope(candidate: Candidate) -> bool:
 def search(candidate: Candidate, systems: Array) -> Candidate:
     job, problem = candidate.job, _posed(candidate)
     stated, data = problem.stated, problem.data
-    named = frozenset(job.refine).intersection(stated.freedoms())
+    freedoms = stated.freedoms()
+    named = frozenset(job.refine).intersection(freedoms)
     search = Search(data, problem.counters, problem.stepped, named)
     at, apart = _searched(candidate, problem, search, stated.tiers * job.calibrates)
     as_stated = at.model.input_shape == stated.input_shape
@@ -62,7 +63,7 @@ def search(candidate: Candidate, systems: Array) -> Candidate:
     model, x = problem.found(at)
     if job.measurements.layout.batch and "surround" in model.setup:  # each system has its own
         model = model.replace(surround=stated.setup["surround"])
-    fitted = {name: stated.freedoms()[name].parameter for name in search.free}
+    fitted = {name: freedoms[name].parameter for name in search.free}
     gains = {fitted[name]: 0.0 for name in search.gains}
     for name, gain in search.gains.items():
         gains[fitted[name]] = 1 - (1 - gains[fitted[name]]) * (1 - gain)

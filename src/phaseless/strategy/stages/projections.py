@@ -8,6 +8,7 @@ import numpy as np
 from phaseless.arrays import Array
 from phaseless.conditioning.subspace import on_support
 from phaseless.data.alignment import relative_error
+from phaseless.diagnostics.patchiness import is_patchy
 from phaseless.jobs.job import Job
 from phaseless.methods.constrained import HPR
 from phaseless.methods.loop import iterate
@@ -30,7 +31,6 @@ _EXACT = 1e-7  # the residual that rounds in single precision can be sure to rea
 _WIDENINGS = 3  # of a shrink-wrap, each of which lets a faint edge of the object back in
 _SYMMETRIC = 1e-5  # the relative asymmetry that rounding to single precision leaves
 _BRIGHTER = 0.7  # of the median amplitude: above it, even counts have nearly Gaussian noise
-_PEAKED = 0.2  # a median misfit of this share of the root mean square; Gaussian noise has 0.67
 
 
 class _End(NamedTuple):
@@ -139,10 +139,7 @@ def _search(candidate: Candidate, length: int, x: Array | None, own_start: bool 
 
 def _is_patchy(miss: Array, root: Array) -> bool:
     bright = root > _BRIGHTER * np.median(root[root > 0])
-    miss = abs(miss[bright])
-    # An imperfect model misses in proportion to the signal.
-    forms = miss, miss / root[bright]
-    return all(np.median(m) < _PEAKED * np.sqrt(np.mean(m**2)) for m in forms)
+    return is_patchy(miss[bright], root[bright])
 
 
 def _reflected(problem: Problem, constraint: Constraint, z: Array, length: int) -> Array:
